@@ -1,0 +1,94 @@
+"""The decorators that compile this package's Numba code, and the disk cache behind them.
+
+Compiled code here never allocates. It is built without Numba's runtime, so passing an array around
+touches no reference count, which threads would otherwise fight over.
+"""
+
+import contextlib
+import hashlib
+import logging
+import pickle
+import sys
+import uuid
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.caching import FunctionCache, NullCache
+
+_PACKAGE = Path(__file__).parent
+_SHARED_SOURCES = [_PACKAGE / name for name in ("jit.py", "elementary.py", "masks.py")]
+# "contract" allows fused multiply-adds and nothing else: NaN stays visible and sums keep their order.
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that Python calls: on first use, without the GIL, and cached on disk."""
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    try:
+        dispatcher._cache = _DiskCache(function)
+    except RuntimeError:  # no folder is writable
+        dispatcher._cache = _NoCache()
+    return dispatcher
+
+
+def routine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only other compiled code calls."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `routine`, for a small function whose body belongs inside its caller's loop."""
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+@cache
+def _announce_compilation() -> None:
+    logging.getLogger("thinned").warning("thinned is compiling its kernels for this processor; this happens once.")
+
+
+@cache
+def _source_digest(folder: Path) -> str:
+    sources = [*_SHARED_SOURCES, *sorted(folder.glob("*.py"))]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+class _NoCache(NullCache):
+    def load_overload(self, signature: Any, target_context: Any) -> None:
+        _announce_compilation()
+
+
+class _DiskCache(FunctionCache):
+    """One file per compiled variant, named after everything that went into it.
+
+    Numba's own cache overlooks changes to helpers in other files, and keeps an index that
+    concurrent processes overwrite and that it cannot recover from when damaged.
+    """
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        sources = _source_digest(Path(self._py_func.__code__.co_filename).parent)
+        settings = (numba.__version__, sys.version, numba.config.BOUNDSCHECK, codegen.magic_tuple())
+        variant = hashlib.sha256(repr((str(signature), sources, settings)).encode()).hexdigest()[:24]
+        return Path(self.cache_path) / f"{self._py_func.__name__}-{variant}.nbc"
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        target_context.refresh()
+        with contextlib.suppress(OSError):
+            stored = self._path(signature, target_context.codegen()).read_bytes()
+            checksum, payload = stored[:32], stored[32:]
+            if hashlib.sha256(payload).digest() == checksum:
+                return self._impl.rebuild(target_context, pickle.loads(payload))
+        _announce_compilation()
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if not self._impl.check_cachable(result):
+            return
+        payload = self._cache_file._dump(self._impl.reduce(result))
+        path = self._path(signature, result.codegen)
+        partial = path.with_suffix(f".{uuid.uuid4().hex}.tmp")
+        with contextlib.suppress(OSError):  # a full disk costs a recompilation, not the fit
+            partial.write_bytes(hashlib.sha256(payload).digest() + payload)
+            partial.replace(path)

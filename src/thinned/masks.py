@@ -1,0 +1,93 @@
+"""The counter-based generator behind every dropout mask.
+
+Noise is a pure function of a 64-bit key and a 32-bit position. Nothing is stored and there is no
+stream, so any thread can make any part of a mask, in any order, as often as it needs to.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thinned.elementary import log
+from thinned.jit import inline, kernel
+
+f32, u32, u64 = np.float32, np.uint32, np.uint64
+
+
+def drop_threshold(rate: float) -> int:
+    """The value below which `random_bits` means "dropped", for a rate below 1."""
+    return min(round(rate * 2**32), 2**32 - 1)
+
+
+def noise_gain(rate: float, gaussian: bool) -> float:
+    """What survivors are multiplied by or, for Gaussian noise, the standard deviation."""
+    return (rate / (1 - rate)) ** 0.5 if gaussian else 1 / (1 - rate)
+
+
+@inline
+def subkey(key: u64, index: int) -> u64:
+    """An unrelated key for each index: one output of SplitMix64."""
+    x = u64(key) + (u64(index) + u64(1)) * u64(0x9E3779B97F4A7C15)
+    x = (x ^ (x >> u64(30))) * u64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> u64(27))) * u64(0x94D049BB133111EB)
+    return x ^ (x >> u64(31))
+
+
+@inline
+def example_key(seed: u64, step: int, layer: int, example: int) -> u64:
+    """The key of one example's noise on one layer's inputs; the units are its positions."""
+    return subkey(subkey(subkey(seed, step), layer), example)
+
+
+@inline
+def random_bits(key: u64, position: int) -> u32:
+    """32 random bits, from 32-bit arithmetic alone so that it vectorises.
+
+    Half of the key enters between the rounds; otherwise all keys would give shifts of one sequence.
+    """
+    x = u32(u32(position) * u32(0x9E3779B1) + u32(key))
+    x = u32(u32(x ^ (x >> u32(16))) * u32(0x7FEB352D))
+    x = u32(x ^ u32(key >> u64(32)))
+    x = u32(u32(x ^ (x >> u32(15))) * u32(0x846CA68B))
+    return u32(x ^ (x >> u32(16)))
+
+
+@inline
+def is_kept(key: u64, position: int, threshold: u32) -> bool:
+    return random_bits(key, position) >= u32(threshold)
+
+
+@inline
+def standard_normal(key: u64, position: int) -> f32:
+    """A draw from N(0, 1), by Box and Muller's transform on 20 bits of radius and 12 of angle."""
+    bits = random_bits(key, position)
+    uniform = (f32(np.int32(bits >> u32(12))) + f32(0.5)) * f32(2.0**-20)
+    angle = (f32(np.int32(bits & u32(4095))) - f32(2047.5)) * f32(np.pi / 4096)  # within ±π/2
+    t = angle * angle
+    tail = f32(1 / 120) + t * (f32(-1 / 5040) + t * (f32(1 / 362880) + t * f32(-1 / 39916800)))
+    sine = angle + angle * t * (f32(-1 / 6) + t * tail)
+    return np.sqrt(f32(-2) * log(uniform)) * sine
+
+
+@inline
+def noise_factor(key: u64, position: int, threshold: u32, gain: f32, gaussian: bool) -> f32:
+    """What one unit is multiplied by, under inverted scaling."""
+    if gaussian:
+        return f32(1) + gain * standard_normal(key, position)
+    return gain if is_kept(key, position, threshold) else f32(0)
+
+
+@kernel
+def _fill(out: NDArray[f32], seed: u64, step: int, layer: int, threshold: u32, gain: f32, gaussian: bool) -> None:
+    for example in range(out.shape[0]):
+        key = example_key(seed, step, layer, example)
+        for unit in range(out.shape[1]):
+            out[example, unit] = noise_factor(key, unit, threshold, gain, gaussian)
+
+
+def training_noise(
+    seed: int, step: int, layer: int, shape: tuple[int, int], rate: float, gaussian: bool = False
+) -> NDArray[f32]:
+    """The factors, of shape (examples, units), that a training step applies to one layer's inputs."""
+    out = np.empty(shape, f32)
+    _fill(out, u64(seed), step, layer, u32(drop_threshold(rate)), f32(noise_gain(rate, gaussian)), gaussian)
+    return out
