@@ -1,0 +1,85 @@
+"""The compiled loop that multiplies a block of memory by dropout noise.
+
+It takes addresses, because viewing two tensors as arrays costs more than thinning ten thousand elements.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from thinned.elementary import bits_from_float, float_from_bits
+from thinned.jit import inline, kernel
+from thinned.masks import noise_factor, subkey
+
+f32, u16, u32 = np.float32, np.uint16, np.uint32
+
+
+@intrinsic
+def _pointer(typing_context: Any, address: Any, element: Any) -> Any:
+    pointer = types.CPointer(element)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(pointer))
+
+    return pointer(address, element), generate
+
+
+@inline
+def _widen(value: Any) -> Any:
+    """A bfloat16 arrives as uint16, and is the upper half of a float32."""
+    if isinstance(value, u16):
+        return float_from_bits(np.int32(value) << 16)
+    return value
+
+
+@inline
+def _times(value: Any, factor: f32, gain: float, gaussian: bool) -> Any:
+    """One element with its noise applied. A dropped element is zero, even if it was infinite."""
+    if isinstance(value, u16):  # rounded to nearest even
+        bits = u32(bits_from_float(_widen(value) * factor))
+        return u16(u32(bits + u32(0x7FFF) + ((bits >> u32(16)) & u32(1))) >> u32(16)) if factor else u16(0)
+    if isinstance(value, f32):
+        return value * factor if factor else f32(0)
+    return value * (factor if gaussian else gain) if factor else 0.0  # float64 keeps every digit of the gain
+
+
+@kernel
+def multiply_by_noise(
+    source_address: int,
+    target_address: int,
+    element: np.generic,
+    key: int,
+    outer: int,
+    shared: int,
+    inner: int,
+    threshold: int,
+    gain: float,
+    gaussian: bool,
+) -> None:
+    """Thin a C-ordered block of shape (outer, shared, inner), with noise that is constant along `shared`.
+
+    Only the type of `element` matters: float32, float64, or uint16 for bfloat16.
+    """
+    source, target = _pointer(source_address, element), _pointer(target_address, element)
+    for block in range(outer):
+        block_key, start = subkey(key, block), block * shared * inner
+        if inner == 1:  # so that the loop that vectorises is the long one
+            factor = noise_factor(block_key, 0, u32(threshold), f32(gain), gaussian)
+            for i in range(start, start + shared):
+                target[i] = _times(source[i], factor, gain, gaussian)
+            continue
+        for row in range(shared):
+            first = start + row * inner
+            for i in range(inner):
+                factor = noise_factor(block_key, i, u32(threshold), f32(gain), gaussian)
+                target[first + i] = _times(source[first + i], factor, gain, gaussian)
+
+
+@kernel
+def is_finite(address: int, element: np.generic, size: int) -> bool:
+    values, finite = _pointer(address, element), True
+    for i in range(size):
+        finite &= np.isfinite(_widen(values[i]))
+    return finite

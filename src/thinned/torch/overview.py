@@ -1,0 +1,50 @@
+"""A table of what is dropped and decayed where."""
+
+from torch import nn
+from torch.optim import Optimizer
+
+from thinned.torch.rates import find_rates
+from thinned.torch.regularizer import Regularizer
+from thinned.torch.weights import WEIGHT_ROLES, Entry, classify
+
+
+def summary(module: nn.Module, optimizer: Optimizer | None = None, regularizer: Regularizer | None = None) -> str:
+    """List the dropout rates and the parameters of `module`, under the names that patterns match.
+
+    Alone, it shows which parameters `param_groups` and `regularize` would penalise. Given an optimiser, or
+    the result of `regularize`, it shows the penalties in force.
+    """
+    if optimizer is None and regularizer is not None:
+        optimizer = regularizer.optimizer
+    groups = [] if optimizer is None else optimizer.param_groups
+    decays = {tensor: group.get("weight_decay", 0) for group in groups for tensor in group["params"]}
+
+    def penalties(entry: Entry) -> str:
+        if not entry.tensor.requires_grad:
+            return "frozen"
+        if optimizer is None:
+            return "yes" if entry.role in WEIGHT_ROLES else "no"
+        if entry.tensor not in decays:
+            return "not in the optimiser"
+        strengths = {"weight_decay": decays[entry.tensor]}
+        if regularizer is not None and entry.tensor in regularizer.weights:
+            strengths |= {"l2": regularizer.l2, "l1": regularizer.l1}
+            strengths["max_norm"] = regularizer.max_norm if entry.tensor in regularizer.bounded else None
+        return " ".join(f"{name}={value:g}" for name, value in strengths.items() if value) or "none"
+
+    rates = [(name, type(rate.owner).__name__, f"{rate.value:g}") for name, rate in find_rates(module).items()]
+    parameters = [
+        (" = ".join(entry.names), "×".join(map(str, entry.tensor.shape)), entry.role, penalties(entry))
+        for entry in classify(module)
+    ]
+    return "\n\n".join(
+        [
+            _table([("dropout", "layer", "rate"), *rates]) if rates else "no dropout layers or rates",
+            _table([("parameter", "shape", "role", "penalties"), *parameters]),
+        ]
+    )
+
+
+def _table(rows: list[tuple[str, ...]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

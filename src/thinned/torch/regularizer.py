@@ -1,0 +1,185 @@
+"""L2, L1 and max-norm for any model and optimiser, through the optimiser's step hooks."""
+
+import math
+import traceback
+import warnings
+from collections.abc import Callable, Iterator
+from numbers import Real
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.optim import SGD, Adam, AdamW, Optimizer
+
+from thinned.torch.patterns import Patterns, select
+from thinned.torch.weights import WEIGHT_ROLES, Entry, by_unit, check_strength, classify
+
+Group = dict[str, Any]
+
+
+def regularize(
+    module: nn.Module,
+    optimizer: Optimizer,
+    l2: float = 0.0,
+    l1: float = 0.0,
+    max_norm: float | None = None,
+    *,
+    exclude: Patterns = (),
+    max_norm_exclude: Patterns = (),
+) -> "Regularizer":
+    """Make each `optimizer.step()` regularise the weights of `module`, until the result's `remove()`.
+
+    Parameters
+    ----------
+    l2 : λ in loss + λ‖W‖², so the gradient gains 2λW.
+    l1 : λ in loss + λ‖W‖₁. Under SGD, Adam and AdamW it is a proximal step, and weights reach exactly
+        zero. Under other optimisers the gradient gains λ sign(W), and weights only come near zero.
+    max_norm : after each step, each unit's incoming weights lie in the L2 ball of this radius.
+    exclude : patterns for parameters or modules to leave alone, besides biases and normalisation.
+    max_norm_exclude : patterns for those to leave out of `max_norm` only, such as the output layer.
+    """
+    check_strength("l2", l2)
+    check_strength("l1", l1)
+    if max_norm is not None and not (isinstance(max_norm, Real) and 0 < max_norm < math.inf):
+        raise ValueError(f"max_norm must be a finite number above 0, or None, got {max_norm!r}")
+    if max_norm is None and max_norm_exclude:
+        raise ValueError(f"max_norm_exclude={max_norm_exclude!r} needs a max_norm, got None")
+    entries = classify(module, exclude)
+    optimized = {tensor for group in optimizer.param_groups for tensor in group["params"]}
+    if not any(entry.tensor in optimized for entry in entries):
+        raise ValueError(f"optimizer must hold parameters of module, but has none of this {type(module).__name__}'s")
+    weights = [entry for entry in entries if entry.role in WEIGHT_ROLES]
+    if not weights and (l2 or l1 or max_norm):
+        raise ValueError("module must have a weight to regularise, but has none; summary(module) shows the roles")
+    bounded = {} if max_norm is None else _bounded_layers(weights, max_norm_exclude)
+    return Regularizer(optimizer, {entry.tensor for entry in weights}, bounded, l2, l1, max_norm)
+
+
+def _bounded_layers(weights: list[Entry], exclude: Patterns) -> dict[Tensor, nn.Module]:
+    excluded = select("max_norm_exclude", exclude, [name for entry in weights for name in entry.names])
+    weights = [entry for entry in weights if excluded.isdisjoint(entry.names)]
+    if unknown := [entry.names[0] for entry in weights if entry.layer is None and entry.role == "weight"]:
+        warnings.warn(
+            f"max_norm skips {', '.join(unknown)}: which axis holds the units is unknown. "
+            "List them in max_norm_exclude to accept this.",
+            stacklevel=3,
+        )
+    return {entry.tensor: entry.layer for entry in weights if entry.layer is not None}
+
+
+class Regularizer:
+    """The hooks that `regularize` installs. As a context manager, it removes them on exit.
+
+    `l2` and `l1` may be changed between steps. Nothing here reads a value back from the device.
+    """
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        weights: set[Tensor],
+        bounded: dict[Tensor, nn.Module],
+        l2: float,
+        l1: float,
+        max_norm: float | None,
+    ) -> None:
+        self.optimizer, self.weights, self.bounded = optimizer, weights, bounded
+        self.l2, self.l1, self.max_norm = l2, l1, max_norm
+        self._proximal = isinstance(optimizer, (SGD, Adam, AdamW))
+        self._overrides_step = sum("step" in vars(kind) for kind in type(optimizer).__mro__) > 2
+        self._hooks = [
+            optimizer.register_step_pre_hook(self._before_step),
+            optimizer.register_step_post_hook(self._after_step),
+        ]
+
+    def remove(self) -> None:
+        for hook in self._hooks:
+            hook.remove()
+        self.weights, self.bounded = set(), {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.remove()
+
+    def _stepped(self) -> Iterator[tuple[Group, Tensor, Tensor]]:
+        """The weights that this step moves, with their groups and gradients."""
+        for group in self.optimizer.param_groups:
+            for weight in group["params"]:
+                if weight.grad is not None and weight in self.weights:
+                    yield group, weight, weight.grad
+
+    def _in_inner_step(self) -> bool:
+        """PyTorch runs the hooks again when an optimiser calls `super().step()`."""
+        if not self._overrides_step:
+            return False
+        runs_hooks = Optimizer.profile_hook_step(print).__code__
+        frames = (frame for frame, _ in traceback.walk_stack(None) if frame.f_code is runs_hooks)
+        return sum(frame.f_locals["args"][0] is self.optimizer for frame in frames) > 1
+
+    def _before_step(self, _: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self._in_inner_step():
+            return None
+        # A closure makes the gradients afresh, perhaps many times in one step. args[0] is the optimiser.
+        if len(args) > 1 and callable(args[1]):
+            return (args[0], self._penalized(args[1]), *args[2:]), kwargs
+        if kwargs.get("closure") is not None:
+            return args, kwargs | {"closure": self._penalized(kwargs["closure"])}
+        self._add_penalty_gradients()
+        return None
+
+    def _penalized(self, closure: Callable[[], Any]) -> Callable[[], Any]:
+        def penalized_closure() -> Any:
+            loss = closure()
+            self._add_penalty_gradients()
+            return None if loss is None else loss + self._penalty()  # a line search compares these values
+
+        return penalized_closure
+
+    @torch.no_grad()
+    def _penalty(self) -> Tensor | float:
+        return sum(self.l2 * w.square().sum() + self.l1 * w.abs().sum() for _, w, _ in self._stepped())
+
+    @torch.no_grad()
+    def _add_penalty_gradients(self) -> None:
+        l1 = 0 if self._proximal else self.l1
+        if not (self.l2 or l1):
+            return
+        # GradScaler leaves it to a fused optimiser to divide the gradients by this.
+        scale = getattr(self.optimizer, "grad_scale", None)
+        for _, weight, gradient in self._stepped():
+            values = weight.sparse_mask(gradient.coalesce()) if gradient.is_sparse else weight
+            if self.l2:
+                gradient.add_(values if scale is None else values * scale, alpha=2 * self.l2)
+            if l1:
+                gradient.add_(values.sign() if scale is None else values.sign() * scale, alpha=l1)
+
+    @torch.no_grad()
+    def _after_step(self, *_: object) -> None:
+        if self._in_inner_step():
+            return
+        overflowed = getattr(self.optimizer, "found_inf", None)  # then a fused optimiser has skipped its step
+        for group, weight, _gradient in self._stepped():
+            if self.l1 and self._proximal:
+                threshold = self.l1 * self._effective_step(group, weight)
+                if overflowed is not None:
+                    threshold = torch.where(overflowed > 0, 0, threshold)
+                weight.sub_(weight.clamp(-threshold, threshold))
+            if self.max_norm is not None and weight in self.bounded:
+                _limit_norms(*by_unit(self.bounded[weight], weight), self.max_norm)
+
+    def _effective_step(self, group: Group, weight: Tensor) -> Any:
+        """How far a steady gradient of 1 moves each entry of `weight` in a step."""
+        if isinstance(self.optimizer, SGD):
+            momentum = group["momentum"]
+            return group["lr"] * ((1 - group["dampening"]) / (1 - momentum) if momentum else 1)
+        state = self.optimizer.state[weight]
+        step = state["step"].item() if state["step"].is_cpu else state["step"]
+        squares = state["max_exp_avg_sq" if group["amsgrad"] else "exp_avg_sq"]
+        return group["lr"] / (squares / (1 - group["betas"][1] ** step)).sqrt_().add_(group["eps"])
+
+
+def _limit_norms(weight: Tensor, axes: tuple[int, ...], radius: float) -> None:
+    precision = torch.promote_types(weight.dtype, torch.float32)
+    norms = torch.linalg.vector_norm(weight, dim=axes, keepdim=True, dtype=precision)
+    weight.mul_(torch.where(norms > radius, radius / norms, 1))
