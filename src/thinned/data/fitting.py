@@ -18,7 +18,7 @@ from thinned.data.table import ATTRS_KEY, Table, as_table, find_columns, resolve
 
 QUANTILE_ROWS, QUANTILE_CELLS = 50_000, 2**23  # quantiles come from a sample within both bounds
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|row|unnamed)(\W|_|$))|[a-z]I[dD]$|^$")
-_CONSTANT, _EMPTY = Column("ignore", "constant"), Column("ignore", "empty")
+_CONSTANT, _EMPTY, _UNWANTED = (Column("ignore", note) for note in ("constant", "empty", "as asked"))
 
 
 def fit_encoder(X: Any, column_types: Mapping[Any, str] | None = None, *, knots: int | None = None) -> Encoder:
@@ -46,7 +46,7 @@ def fit_encoder(X: Any, column_types: Mapping[Any, str] | None = None, *, knots:
     kinds |= resolve_kinds(column_types or {}, table.names, table.shape[1])
 
     if table.matrix is not None and set(kinds.values()) <= {"number", "ignore"}:
-        columns = [Column("ignore", "as asked") if kinds.get(j) == "ignore" else PLAIN for j in range(table.shape[1])]
+        columns = [_UNWANTED if kinds.get(j) == "ignore" else PLAIN for j in range(table.shape[1])]
         block = Block(table.matrix, np.flatnonzero([column is PLAIN for column in columns]), table.shape[0])
         idf: dict[int, np.ndarray] = {}
     elif sparse.issparse(table.matrix) and table.shape[1] >= numbers.WIDE:
@@ -69,7 +69,8 @@ def _fit_columns(
     arrays = {j: table.column(j) for j in range(table.shape[1]) if kinds.get(j) != "ignore"}
     surveys = {j: parsing.survey(values) for j, values in arrays.items()}
     common = parsing.consensus(surveys.values())
-    columns, parts, idf = [Column("ignore", "as asked")] * table.shape[1], [], {}
+    columns, parts = [_UNWANTED] * table.shape[1], []
+    idf: dict[int, np.ndarray] = {}
     for j, values in arrays.items():
         name, kind = table.label(j), kinds.get(j, surveys[j].kind)
         spelling = surveys[j].spelling.otherwise(spellings.get(j, common))
@@ -131,7 +132,7 @@ def _is_row_number(values: np.ndarray, name: str) -> bool:
 def _fit_numbers(table: Table, columns: list[Column], block: Block, knots: int | None) -> tuple[numbers.Numbers, float]:
     """Fit the numeric block, and estimate its non-zeros per row. Columns found constant are marked as ignored."""
     owners = np.repeat(np.arange(len(columns)), [column.n_numbers for column in columns])
-    labels = [table.label(j) for j in owners]
+    labels = [table.label(j) for j in owners.tolist()]
     if sparse.issparse(block.source) and len(owners) >= numbers.WIDE:
         matrix = block.source if len(owners) == len(columns) else block.source[:, owners]
         check_finite(matrix, labels)

@@ -143,14 +143,13 @@ def as_strings(values: pa.Array) -> pa.Array:
     return values if values.type == pa.string() else values.cast(pa.large_string())
 
 
-def sample(values: pa.Array) -> pa.Array:
+def sample(values: pa.Array | pa.ChunkedArray) -> pa.Array:
     """A fixed random choice of a column's values, without its nulls."""
-
-    def some(array: pa.Array, size: int) -> pa.Array:
-        return array if len(array) <= size else array.take(np.random.default_rng(0).integers(len(array), size=size))
-
     values = values if pa.types.is_dictionary(values.type) else as_strings(values)
-    return some(values.drop_null() if values.null_count > len(values) / 2 else values, SAMPLE_SIZE).drop_null()
+    values = values.drop_null() if values.null_count > len(values) / 2 else values
+    if len(values) > SAMPLE_SIZE:
+        values = values.take(np.sort(np.random.default_rng(0).choice(len(values), SAMPLE_SIZE, replace=False)))
+    return (values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values).drop_null()
 
 
 def has(text: pa.Array, pattern: str) -> bool:

@@ -36,8 +36,8 @@ def as_table(X: Any) -> Table:
         return Table(X.shape, tuple(X.columns), lambda j: X.to_series(j).to_arrow())
 
     array = X if sparse.issparse(X) or isinstance(X, np.ndarray) else _to_array(X)
-    if np.ma.isMaskedArray(array):
-        array = array.astype(float).filled(np.nan)
+    if isinstance(array, np.ma.MaskedArray):
+        array = np.ma.filled(array.astype(float), np.nan)
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported")
     if array.ndim == 1 and array.dtype.kind in "OUST" and is_text(texts := _to_arrow(array), or_empty=True):
