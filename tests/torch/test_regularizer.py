@@ -77,6 +77,14 @@ def test_penalties_equal_terms_in_the_loss(kind, l1, call):
     torch.testing.assert_close(model.weight, weight)
 
 
+def test_penalties_shrink_weights_when_maximising():
+    model = scalar_model()
+    optimizer = optim.SGD(model.parameters(), lr=0.1, maximize=True)
+    tt.regularize(model, optimizer, l2=0.01)
+    step_with_gradient(model, optimizer, -0.5)
+    assert model.weight.item() == pytest.approx(1.946)
+
+
 def test_lbfgs_finds_the_ridge_solution():
     model, x, y = regression()
     optimizer = optim.LBFGS(model.parameters(), max_iter=100, line_search_fn="strong_wolfe")

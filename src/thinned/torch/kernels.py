@@ -3,6 +3,7 @@
 It takes addresses, because viewing two tensors as arrays costs more than thinning ten thousand elements.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from thinned.elementary import bits_from_float, float_from_bits
 from thinned.jit import inline, kernel
 from thinned.masks import noise_factor, subkey
 
-f32, u16, u32 = np.float32, np.uint16, np.uint32
+f32 = np.float32
+u16, u32 = np.uint16, np.uint32
 
 
 @intrinsic
@@ -36,13 +38,18 @@ def _widen(value: Any) -> Any:
 
 @inline
 def _times(value: Any, factor: f32, gain: float, gaussian: bool) -> Any:
-    """One element with its noise applied. A dropped element is zero, even if it was infinite."""
+    """One element with its noise applied. A dropped element is zero, even if it was infinite.
+
+    The zero keeps the element's sign, as a product would. That also makes every load unconditional:
+    loads that wait for the mask were twice as slow on tensors beyond the cache.
+    """
+    if isinstance(value, np.float64):  # keeps every digit of the gain
+        return value * (factor if gaussian else gain) if factor else math.copysign(0.0, value)
+    product = _widen(value) * factor if factor else math.copysign(f32(0), _widen(value))
     if isinstance(value, u16):  # rounded to nearest even
-        bits = u32(bits_from_float(_widen(value) * factor))
-        return u16(u32(bits + u32(0x7FFF) + ((bits >> u32(16)) & u32(1))) >> u32(16)) if factor else u16(0)
-    if isinstance(value, f32):
-        return value * factor if factor else f32(0)
-    return value * (factor if gaussian else gain) if factor else 0.0  # float64 keeps every digit of the gain
+        bits = u32(bits_from_float(product))
+        return u16(u32(bits + u32(0x7FFF) + ((bits >> u32(16)) & u32(1))) >> u32(16))
+    return product
 
 
 @kernel

@@ -124,7 +124,7 @@ class _KeyedDropout(torch.autograd.Function):
 
 
 # Function.apply only prepares for the torch.func transforms, which `is_readable` has ruled out.
-_apply = super(torch.autograd.Function, _KeyedDropout).apply  # type: ignore[misc]
+_apply = super(torch.autograd.Function, _KeyedDropout).apply
 
 
 def _record(x: Tensor, strides: Strides, noise: Noise) -> Tensor:

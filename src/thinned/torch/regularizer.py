@@ -51,7 +51,7 @@ def regularize(
     weights = [entry for entry in entries if entry.role in WEIGHT_ROLES]
     if not weights and (l2 or l1 or max_norm):
         raise ValueError("module must have a weight to regularise, but has none; summary(module) shows the roles")
-    bounded = {} if max_norm is None else _bounded_layers(weights, max_norm_exclude)
+    bounded: dict[Tensor, nn.Module] = {} if max_norm is None else _bounded_layers(weights, max_norm_exclude)
     return Regularizer(optimizer, {entry.tensor for entry in weights}, bounded, l2, l1, max_norm)
 
 
@@ -138,7 +138,10 @@ class Regularizer:
 
     @torch.no_grad()
     def _penalty(self) -> Tensor | float:
-        return sum(self.l2 * w.square().sum() + self.l1 * w.abs().sum() for _, w, _ in self._stepped())
+        return sum(
+            _direction(group) * (self.l2 * weight.square().sum() + self.l1 * weight.abs().sum())
+            for group, weight, _ in self._stepped()
+        )
 
     @torch.no_grad()
     def _add_penalty_gradients(self) -> None:
@@ -147,12 +150,13 @@ class Regularizer:
             return
         # GradScaler leaves it to a fused optimiser to divide the gradients by this.
         scale = getattr(self.optimizer, "grad_scale", None)
-        for _, weight, gradient in self._stepped():
+        for group, weight, gradient in self._stepped():
+            sign = _direction(group)
             values = weight.sparse_mask(gradient.coalesce()) if gradient.is_sparse else weight
             if self.l2:
-                gradient.add_(values if scale is None else values * scale, alpha=2 * self.l2)
+                gradient.add_(values if scale is None else values * scale, alpha=sign * 2 * self.l2)
             if l1:
-                gradient.add_(values.sign() if scale is None else values.sign() * scale, alpha=l1)
+                gradient.add_(values.sign() if scale is None else values.sign() * scale, alpha=sign * l1)
 
     @torch.no_grad()
     def _after_step(self, *_: object) -> None:
@@ -177,6 +181,11 @@ class Regularizer:
         step = state["step"].item() if state["step"].is_cpu else state["step"]
         squares = state["max_exp_avg_sq" if group["amsgrad"] else "exp_avg_sq"]
         return group["lr"] / (squares / (1 - group["betas"][1] ** step)).sqrt_().add_(group["eps"])
+
+
+def _direction(group: Group) -> int:
+    """A penalty is subtracted from an objective that is maximised."""
+    return -1 if group.get("maximize") else 1
 
 
 def _limit_norms(weight: Tensor, axes: tuple[int, ...], radius: float) -> None:
