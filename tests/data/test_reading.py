@@ -130,6 +130,12 @@ def test_rows_stream_in_order_with_their_ids(save, monkeypatch):
     assert kept["id"].tolist() == [f"{k:04}" for k in range(200)]
 
 
+def test_a_column_may_change_its_look_far_down_the_file(save, monkeypatch):
+    monkeypatch.setattr(sheets, "BLOCK_BYTES", 256)
+    X = read_dataset(save("x,c\n" + "1.5,2\n" * 100 + '"1,200.5",b\n' * 100), None).X
+    assert X["x"].tolist() == [1.5] * 100 + [1200.5] * 100 and X["c"].tolist() == ["2"] * 100 + ["b"] * 100
+
+
 def test_svmlight_files_line_up_whatever_their_width_and_base(save):
     train = read_dataset(save("1 0:1 3:2\n-1 1:5\n", "train.txt"), None)
     test = read_dataset(save("1 1:7 9:1\n", "test.svmlight"), None, like=fit_encoder(train.X))

@@ -173,15 +173,21 @@ class Encoder:
 
 
 def _gather(listed: Iterator[Listed], shape: tuple[int, int]) -> sparse.csr_array:
-    """Join chunks of rows. Growing two arrays in place takes half the memory of concatenating at the end."""
+    """Join chunks of rows. Guessing the total from the first takes half the memory of concatenating at the end."""
     indptr, all_indices, all_data = np.zeros(shape[0] + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32)
     for rows, ends, indices, data in listed:
         start = int(indptr[rows.start])
         stop = start + len(data)
-        if stop > len(all_data) or rows.stop == shape[0]:
-            expected = stop if rows.stop == shape[0] else int(1.02 * stop * shape[0] / rows.stop)
-            all_indices.resize(expected, refcheck=False)
-            all_data.resize(expected, refcheck=False)
+        if stop > len(all_data):
+            room = stop + int(1.25 * stop * (shape[0] / rows.stop - 1))  # pages that stay unwritten cost nothing
+            all_indices, all_data = _enlarged(all_indices[:start], room), _enlarged(all_data[:start], room)
         indptr[rows.start + 1 : rows.stop + 1] = start + ends
         all_indices[start:stop], all_data[start:stop] = indices, data
+    all_data, all_indices = all_data[: indptr[-1]], all_indices[: indptr[-1]]
     return sparse.csr_array((all_data, all_indices, indptr.astype(np.int32) if indptr[-1] < 2**31 else indptr), shape)
+
+
+def _enlarged(array: np.ndarray, size: int) -> np.ndarray:
+    larger = np.empty(size, array.dtype)
+    larger[: len(array)] = array
+    return larger

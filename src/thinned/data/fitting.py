@@ -91,7 +91,7 @@ def _fit_columns(
             parts += dates.expand(seconds, columns[j].cycles)
         elif kind == "text" or (kind == "words" and _is_text(values)):
             words, weights = text.fit_vocabulary(values)
-            columns[j] = Column("text", levels=words) if words else Column("ignore", "no word occurs twice")
+            columns[j] = Column("text", levels=words) if words else Column("ignore", "no recurring words")
             idf |= {j: weights} if words else {}
         elif kind == "words" and _is_identifier(values):
             columns[j] = Column("ignore", "an ID or a name: nearly all values differ")

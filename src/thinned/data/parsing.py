@@ -1,4 +1,4 @@
-"""Numbers and dates from text, for files and for string columns of frames alike."""
+"""Numbers and dates from text, for files and for string columns of frames alike. Columns may be chunked."""
 
 import warnings
 from collections.abc import Iterable
@@ -71,6 +71,8 @@ def survey(values: pa.Array) -> Survey:
     text = _tidy(sample(values)).drop_null()
     if len(text) == 0 or has(text, CODE):
         return Survey("words")
+    if pc.all(pc.ascii_is_decimal(text)).as_py():  # a short cut for wide tables of pixels or counts
+        return Survey("number")
     by_point, by_comma = (~np.isnan(_read_numbers(text, mark)) for mark in ".,")
     if _nearly_all(by_point | by_comma, text):
         lead = by_point.sum() - by_comma.sum()
@@ -140,16 +142,18 @@ def to_seconds(values: pa.Array, name: str, spelling: Spelling, first_row: int =
 
 
 def as_strings(values: pa.Array) -> pa.Array:
-    return values if values.type == pa.string() else values.cast(pa.large_string())
+    """A column's values as text, in one piece."""
+    text = values if values.type == pa.string() and isinstance(values, pa.Array) else values.cast(pa.large_string())
+    return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
 
 
-def sample(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+def sample(values: pa.Array) -> pa.Array:
     """A fixed random choice of a column's values, without its nulls."""
-    values = values if pa.types.is_dictionary(values.type) else as_strings(values)
+    values = values.cast(pa.large_string()) if values.type == pa.string_view() else values  # views lack `take`
     values = values.drop_null() if values.null_count > len(values) / 2 else values
     if len(values) > SAMPLE_SIZE:
         values = values.take(np.sort(np.random.default_rng(0).choice(len(values), SAMPLE_SIZE, replace=False)))
-    return (values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values).drop_null()
+    return as_strings(values).drop_null()
 
 
 def has(text: pa.Array, pattern: str) -> bool:

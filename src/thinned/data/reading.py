@@ -6,6 +6,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -64,14 +65,11 @@ def read_dataset(
         sheet = open_sheet(path, options, targets or _known_names(like))
         outputs = find_columns(targets, sheet.names)
         converter = _Converter(sheet, like, options, set_aside=outputs)
-        batches = [batch.select(sorted({*converter.inputs, *outputs})) for batch in sheet.batches]
-        if not batches:
-            raise ValueError("there are no rows below the header")
-        columns = dict(zip(sorted({*converter.inputs, *outputs}), pa.concat_tables(batches).columns, strict=True))
-        del batches  # from here on, each column's text is freed as soon as it is converted
+        columns = converter.collect(sheet.batches, outputs)
         converter.survey(columns)
         y = pd.DataFrame({sheet.names[j]: converter.target(j, columns[j]) for j in outputs})
         X = converter.frame(columns)
+        columns.clear()
         pa.default_memory_pool().release_unused()
         return Dataset(X, None if not outputs else y.iloc[:, 0] if len(outputs) == 1 else y, tuple(y.columns))
 
@@ -128,6 +126,27 @@ class _Converter:
             self.kinds |= {j: column.kind for j, column in learnt.items()}
             self.spellings = {j: column.spelling.otherwise(Spelling(".")) for j, column in learnt.items()}
 
+    def collect(self, batches: Iterator[pa.Table], outputs: Sequence[int]) -> dict[int, pa.ChunkedArray]:
+        """Whole columns. Plain numbers are converted as they come, so that their text is never held in full."""
+        if (first := next(batches, None)) is None:
+            raise ValueError("there are no rows below the header")
+        kinds = dict(self.kinds)
+        self.survey({j: first.column(j) for j in self.inputs})
+        numeric = {j for j in self.inputs if self.kinds[j] == "number" and self.spellings[j].decimal == "."}
+        plain = {j for j in numeric if is_text(first.column(j))} - set(outputs)
+        self.kinds = kinds  # the whole column has the last word
+        pieces: dict[int, list[pa.Array]] = {j: [] for j in (*self.inputs, *outputs)}
+        for batch in chain([first], batches):
+            for j in pieces:
+                values = batch.column(j)
+                try:
+                    values = values.cast(pa.float64()) if j in plain else values
+                except pa.ArrowInvalid:
+                    plain.remove(j)
+                    pieces[j] = [piece.cast(values.type) for piece in pieces[j]]
+                pieces[j].append(pa.concat_arrays(values.chunks))  # a copy: a view keeps the batch's whole text alive
+        return {j: pa.chunked_array(chunks) for j, chunks in pieces.items()}
+
     def survey(self, columns: Mapping[int, pa.ChunkedArray]) -> None:
         """Settle each column's kind and spelling: by the options, its own values, the other columns, then habit."""
         typed = {j: values for j, values in columns.items() if self.kinds.get(j) in (None, "number", "date")}
@@ -142,9 +161,7 @@ class _Converter:
 
     def frame(self, columns: dict[int, pa.ChunkedArray]) -> pd.DataFrame:
         """The input columns, which are taken out of ``columns``."""
-        frame = pd.DataFrame(
-            {self.names[j]: self._convert(j, _joined(columns.pop(j))) for j in self.inputs}, copy=False
-        )
+        frame = pd.DataFrame({self.names[j]: self._convert(j, columns.pop(j)) for j in self.inputs}, copy=False)
         frame.attrs[ATTRS_KEY] = {
             self.names[j]: {"kind": self.asked.get(j), "spelling": list(spelling)}
             for j in self.inputs
@@ -154,8 +171,7 @@ class _Converter:
         }
         return frame
 
-    def target(self, j: int, chunks: pa.ChunkedArray) -> pd.Series:
-        values = _joined(chunks)
+    def target(self, j: int, values: pa.ChunkedArray) -> pd.Series:
         is_label = pa.types.is_boolean(values.type) or (
             is_text(values) and j not in self.asked and parsing.has(values, rf"(?i){parsing.CODE}|^\s*(true|false)\s*$")
         )
@@ -163,7 +179,7 @@ class _Converter:
             return pd.Series(_whole(self._convert(j, values)))
         return pd.Series(_labels(values, self.names[j]), dtype=object)
 
-    def _convert(self, j: int, values: pa.Array) -> Any:
+    def _convert(self, j: int, values: pa.ChunkedArray) -> Any:
         if self.kinds[j] == "number":
             numbers = parsing.to_numbers(values, self.names[j], self.spellings[j], self.first_row)
             if np.isinf(numbers).any():
@@ -172,11 +188,7 @@ class _Converter:
         if self.kinds[j] == "date":
             seconds = parsing.to_seconds(values, self.names[j], self.spellings[j], self.first_row)
             return np.round(seconds * 1e6).astype("datetime64[us]")
-        return values.to_pandas()
-
-
-def _joined(chunks: pa.ChunkedArray) -> pa.Array:
-    return (chunks.cast(pa.large_string()) if is_text(chunks) else chunks).combine_chunks()
+        return (parsing.as_strings(values) if is_text(values) else values).to_pandas()
 
 
 def _labels(values: pa.Array, name: str) -> np.ndarray:
