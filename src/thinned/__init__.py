@@ -1,1 +1,45 @@
-"""Neural networks that do not overfit."""
+"""Neural networks that don't overfit: dropout and weight decay, on an engine that skips the zeros."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from thinned.convnet import ConvNet
+    from thinned.estimators import DenoisingAutoencoder, DropoutClassifier, DropoutRegressor, load
+    from thinned.network import Network
+    from thinned.report import diagnose
+    from thinned.training import DivergenceError
+    from thinned.tuning import tune
+
+__all__ = [
+    "ConvNet",
+    "DenoisingAutoencoder",
+    "DivergenceError",
+    "DropoutClassifier",
+    "DropoutRegressor",
+    "Network",
+    "diagnose",
+    "load",
+    "tune",
+]
+
+_HOMES = {
+    "ConvNet": "convnet",
+    "DivergenceError": "training",
+    "Network": "network",
+    "diagnose": "report",
+    "tune": "tuning",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `thinned --help` and `thinned.torch` do not wait for scikit-learn."""
+    if name == "__version__":
+        return import_module("importlib.metadata").version("thinned")
+    if name not in __all__:
+        raise AttributeError(f"module 'thinned' has no attribute {name!r}")
+    return getattr(import_module(f"thinned.{_HOMES.get(name, 'estimators')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

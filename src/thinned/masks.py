@@ -4,7 +4,11 @@ Noise is a pure function of a 64-bit key and a 32-bit position. Nothing is store
 stream, so any thread can make any part of a mask, in any order, as often as it needs to.
 """
 
+from typing import Any
+
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from thinned.elementary import log
@@ -38,28 +42,38 @@ def example_key(seed: u64, step: int, layer: int, example: int) -> u64:
     return subkey(subkey(subkey(seed, step), layer), example)
 
 
-@inline
-def random_bits(key: u64, position: int) -> u32:
-    """32 random bits, from 32-bit arithmetic alone so that it vectorises.
+@intrinsic
+def random_bits(typing_context: Any, key: Any, position: Any) -> Any:
+    """32 random bits: two rounds of shift, xor and multiply.
 
     Half of the key enters between the rounds; otherwise all keys would give shifts of one sequence.
+    This is LLVM code because Numba widens 32-bit arithmetic to 64, which halves the vector lanes.
     """
-    x = u32(u32(position) * u32(0x9E3779B1) + u32(key))
-    x = u32(u32(x ^ (x >> u32(16))) * u32(0x7FEB352D))
-    x = u32(x ^ u32(key >> u64(32)))
-    x = u32(u32(x ^ (x >> u32(15))) * u32(0x846CA68B))
-    return u32(x ^ (x >> u32(16)))
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        key, position = arguments
+        word = position.type
+
+        def fold(x: Any, shift: int) -> Any:
+            return builder.xor(x, builder.lshr(x, word(shift)))
+
+        low, high = builder.trunc(key, word), builder.trunc(builder.lshr(key, key.type(32)), word)
+        x = builder.add(builder.mul(position, word(0x9E3779B1)), low)
+        x = builder.xor(builder.mul(fold(x, 16), word(0x7FEB352D)), high)
+        return fold(builder.mul(fold(x, 15), word(0x846CA68B)), 16)
+
+    return types.uint32(types.uint64, types.uint32), generate
 
 
 @inline
 def is_kept(key: u64, position: int, threshold: u32) -> bool:
-    return random_bits(key, position) >= u32(threshold)
+    return random_bits(key, u32(position)) >= u32(threshold)
 
 
 @inline
 def standard_normal(key: u64, position: int) -> f32:
     """A draw from N(0, 1), by Box and Muller's transform on 20 bits of radius and 12 of angle."""
-    bits = random_bits(key, position)
+    bits = random_bits(key, u32(position))
     uniform = (f32(np.int32(bits >> u32(12))) + f32(0.5)) * f32(2.0**-20)
     angle = (f32(np.int32(bits & u32(4095))) - f32(2047.5)) * f32(np.pi / 4096)  # within ±π/2
     t = angle * angle

@@ -1,0 +1,54 @@
+"""The description of a convolutional net. The torch engine builds it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+
+
+@dataclass(frozen=True)
+class ConvNet:
+    """Convolutions, each followed by max-pooling, then dense layers. For images of shape (channels, height, width).
+
+    Its hidden layers are the convolutions and then the dense layers, so the estimator's `dropout` takes a
+    rate for each: `[0, 0, 0.5, 0.5]` drops only the inputs of the dense layers of the default net.
+
+    Parameters
+    ----------
+    channels : sequence of int
+        Output channels of each convolution.
+    kernel, stride : int, or one per convolution
+        Convolutions are padded, so that only their stride shrinks the image.
+    pooling : int, or one per convolution
+        The window of the max-pooling, whose stride is 2. A window of 1 means no pooling.
+    dense : sequence of int
+        Units of each dense layer.
+
+    Examples
+    --------
+    The net of the dropout paper:
+
+    >>> ConvNet(channels=(96, 128, 256), kernel=5, pooling=3, dense=(2048, 2048)).hidden_layer_sizes
+    (96, 128, 256, 2048, 2048)
+    """
+
+    channels: Sequence[int] = (32, 64, 128)
+    kernel: int | Sequence[int] = 3
+    pooling: int | Sequence[int] = 2
+    dense: Sequence[int] = (256,)
+    stride: int | Sequence[int] = 1
+
+    def __post_init__(self) -> None:
+        for name in ("channels", "dense", "kernel", "pooling", "stride"):
+            given, is_size = getattr(self, name), name in ("channels", "dense")
+            values = tuple(given) if hasattr(given, "__len__") else (given,) * (1 if is_size else len(self.channels))
+            if not all(isinstance(value, Integral) and int(value) > 0 for value in values):
+                raise ValueError(f"{name}={given!r} is not allowed: use positive integers")
+            if not is_size and len(values) != len(self.channels):
+                raise ValueError(f"{name}={given!r} needs one number, or {len(self.channels)}: one per convolution")
+            object.__setattr__(self, name, tuple(map(int, values)))
+        if not self.channels:
+            raise ValueError("channels=() is not allowed: a ConvNet has at least one convolution")
+
+    @property
+    def hidden_layer_sizes(self) -> tuple[int, ...]:
+        return (*self.channels, *self.dense)

@@ -1,0 +1,7 @@
+"""Images that stay on disk until a batch needs them."""
+
+
+class ImageFiles: ...
+
+
+class Normalized: ...

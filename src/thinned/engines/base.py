@@ -1,0 +1,52 @@
+"""What the training loop needs from an engine, and what it gives one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thinned.files import Arrays
+from thinned.kernels.layout import Floats
+from thinned.kernels.rows import CheckedRows, Matrix
+from thinned.losses import Loss
+from thinned.network import Net
+
+RowNumbers = NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Encoded data. Targets are class numbers under softmax, and otherwise have a column per output."""
+
+    X: Matrix
+    targets: NDArray[Any]
+    weights: Floats  # with a mean of 1
+    loss: Loss
+    n_outputs: int
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @cached_property
+    def checked(self) -> CheckedRows:
+        return CheckedRows(self.X, self.targets, self.weights)
+
+
+class Engine(Protocol):
+    """Trains one net. It knows arrays and a recipe: no files, frames, labels or epochs."""
+
+    def train(self, data: Examples, rows: RowNumbers, rate_factors: NDArray[np.float64]) -> float:
+        """Take a step on each batch of those rows, at its factor times the learning rates. Returns the mean loss."""
+
+    def outputs(self, data: Examples, rows: RowNumbers) -> Floats:
+        """The last layer's sums, with dropout off."""
+
+    def network(self) -> Net:
+        """A copy of the net as it stands."""
+
+    def state(self) -> Arrays:
+        """A copy of all that is needed to go on exactly from here."""
+
+    def restore(self, state: Arrays) -> None: ...

@@ -1,0 +1,264 @@
+"""What all the estimators share: fitting, fitted attributes and saving."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from thinned import distributed
+from thinned.data import fit_encoder
+from thinned.engines import Examples
+from thinned.estimators.ensemble import Ensemble
+from thinned.estimators.fitting import Fit
+from thinned.estimators.inputs import ArrayEncoder, InputEncoder, is_table
+from thinned.estimators.model import HISTORY_COLUMNS, Model
+from thinned.estimators.starts import Init, read_init
+from thinned.estimators.targets import Targets
+from thinned.files import PathLike, write_container
+from thinned.kernels.layout import Floats
+from thinned.kernels.rows import Matrix
+from thinned.network import Net, Network
+from thinned.recipe import Recipe, Settings, check
+from thinned.seeds import root_seed
+from thinned.threads import thread_count
+
+_ONE_PASS = {"max_iter": 1, "schedule": "constant", "warmup": 0.0, "early_stopping": False, "validation_fraction": 0.0}
+
+FITTED_ATTRIBUTES = """
+    Attributes
+    ----------
+    networks_ : list of Network
+    coefs_, intercepts_ : list of ndarray
+        Weights, as (inputs, outputs), and biases, if there is a single fully connected net.
+    history_ : DataFrame
+        A row per network and epoch. Losses and errors are taken with dropout off and without penalties; the
+        training ones on a sample of at most 2,048 rows. A regressor's are on the standardised target.
+    n_iter_ : int
+        Epochs run, by the network that ran most.
+    best_epochs_ : list of int
+        The epoch whose weights each network has.
+    recipe_ : Recipe
+        The settings used, with every "auto" filled in.
+    encoder_ : object
+        Turns X into the nets' inputs; `encoder_.describe()` tells how it took each column.
+    engine_ : {"sparse", "torch"}
+    """
+
+
+def _plain(value: Any) -> Any:
+    """A setting as JSON holds it."""
+    if isinstance(value, Mapping):
+        return {"items": [[_plain(key), _plain(item)] for key, item in value.items()]}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_plain(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, str | int | float) else None
+
+
+class NetworkEstimator(BaseEstimator, Settings):
+    """Subclasses say what the targets are."""
+
+    _model: Model
+
+    def _fit_targets(self, y: Any, classes: Any, encoder: InputEncoder, init: Init | None) -> Targets:
+        raise NotImplementedError
+
+    def _encode_targets(self, targets: Targets, X: Matrix, y: Any) -> np.ndarray:
+        return targets.encode(y)
+
+    def _class_weights(self, targets: Targets, data: np.ndarray, weights: np.ndarray, is_incremental: bool) -> Any:
+        """A function from encoded targets to a factor for each row, or None."""
+        return None
+
+    def _fit_encoder(self, X: Any) -> InputEncoder:
+        if self.preprocess and is_table(X):
+            return fit_encoder(X, self.column_types)
+        if self.column_types:
+            raise ValueError("column_types is not allowed here: it is for tables, under preprocess='auto'")
+        return ArrayEncoder.fit(X, standardize=bool(self.preprocess))
+
+    def _prepare(
+        self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any, classes: Any = None, incremental: bool = False
+    ) -> Fit:
+        check(**self.get_params(deep=False))
+        previous = getattr(self, "_model", None) if self.warm_start or incremental else None
+        init = None if previous or self.init is None else read_init(self.init)
+        if previous:
+            encoder, targets, seed = previous.encoder, previous.targets, previous.seed
+        else:
+            encoder = init.encoder if init and init.encoder and self.preprocess else self._fit_encoder(X)
+            targets = self._fit_targets(y, classes, encoder, init)
+            seed = distributed.from_first_rank(root_seed(self.random_state))
+
+        def encoded(X: Any, y: Any, name: str) -> tuple[Matrix, np.ndarray]:
+            X = self._transform(encoder, X)
+            y = self._encode_targets(targets, X, y)
+            if X.shape[0] != len(y) or not len(y):
+                raise ValueError(f"X{name} has {X.shape[0]} rows and y{name} has {len(y)}: they need the same, above 0")
+            return X, y
+
+        def examples(X: Matrix, y: np.ndarray, weights: np.ndarray) -> Examples:
+            weights = weights if class_weights is None else weights * class_weights(y)
+            if not weights.any():
+                raise ValueError("all sample and class weights are zero: at least one row needs a non-zero weight")
+            weights = (weights / weights[weights > 0].mean()).astype(np.float32)
+            return Examples(X, y, weights, targets.loss, targets.n_outputs)
+
+        X, y = encoded(X, y, "")
+        weights = _checked_weights(sample_weight, len(y))
+        class_weights = self._class_weights(targets, y, weights, incremental)
+        validation = None
+        if X_val is not None:
+            X_val, y_val = encoded(X_val, y_val, "_val")
+            validation = examples(X_val, y_val, np.ones(len(y_val)))
+        init = init and init.suited_to(targets)
+        return Fit(encoder, targets, examples(X, y, weights), validation, seed, init, previous, incremental)
+
+    def _train(self, fit: Fit) -> Self:
+        settings = self._settings() | (_ONE_PASS if fit.is_incremental else {})
+        if fit.is_incremental:
+            settings["n_iter_no_change"] = "auto"
+            if self.early_stopping is True or self.checkpoint:
+                raise ValueError("partial_fit takes neither early_stopping=True nor a checkpoint: use fit, or save")
+        recipe, checkpoint, n_threads = fit.recipe(settings), None, thread_count(self.n_jobs)
+        if self.checkpoint:
+            checkpoint = fit.checkpoint(self.checkpoint, recipe, self.random_state is not None)
+            fit = replace(fit, seed=checkpoint.seed)
+        trainer = fit.trainer(recipe, keep_state=self.warm_start or fit.is_incremental)
+        try:
+            trainer.train(n_threads, bool(self.verbose) and distributed.rank() == 0, checkpoint)
+        except KeyboardInterrupt:
+            if so_far := fit.model(recipe, trainer.runs):
+                self._model = so_far
+            raise
+        if model := fit.model(recipe, trainer.runs):
+            self._model = self._calibrated(fit, model, trainer, n_threads)
+        return self
+
+    def _settings(self) -> dict[str, Any]:
+        return self.get_params(deep=False)
+
+    def _calibrated(self, fit: Fit, model: Model, trainer: Any, n_threads: int) -> Model:
+        return fit.calibrated(model, trainer.runs, n_threads)
+
+    def _transform(self, encoder: InputEncoder, X: Any) -> Matrix:
+        try:
+            return encoder.transform(X)
+        except ValueError as error:  # scikit-learn's wording, which its users search for
+            if "the model is expecting" not in str(error):
+                raise
+            message = str(error).replace("the model", type(self).__name__).removesuffix(" as input")
+            raise ValueError(f"{message} as input") from None
+
+    def _encode(self, X: Any) -> Matrix:
+        return self._transform(self._fitted.encoder, X)
+
+    @property
+    def _fitted(self) -> Model:
+        if not hasattr(self, "_model"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first")
+        return self._model
+
+    @property
+    def _ensemble(self) -> Ensemble:
+        return Ensemble(self._fitted.networks, self._fitted.targets, thread_count(self.n_jobs))
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to one file, for `thinned.load`. If that fails, an older file there stays whole."""
+        content, arrays = self._fitted.state()
+        settings = self.get_params(deep=False) | {"init": None, "checkpoint": None, "device": str(self.device)}
+        content |= {"estimator": self._kind(), "settings": {name: _plain(value) for name, value in settings.items()}}
+        if distributed.rank() == 0:
+            write_container(path, "model", content, arrays)
+
+    def _kind(self) -> str:
+        """The name of the public class, also for a user's subclass."""
+        return next(cls.__name__ for cls in type(self).__mro__ if cls.__module__.startswith("thinned."))
+
+    @property
+    def networks_(self) -> list[Any]:
+        return list(self._fitted.networks)
+
+    @property
+    def coefs_(self) -> list[Floats]:
+        return list(self._single_network("coefs_").weights)
+
+    @property
+    def intercepts_(self) -> list[Floats]:
+        return list(self._single_network("intercepts_").biases)
+
+    def _single_network(self, wanted: str) -> Network:
+        networks: list[Net] = self._fitted.networks
+        if len(networks) > 1 or not isinstance(networks[0], Network):
+            raise AttributeError(f"{wanted} needs a single fully connected net: see networks_, or use n_networks=1")
+        return networks[0]
+
+    @property
+    def history_(self) -> pd.DataFrame:
+        history = pd.DataFrame(self._fitted.history, columns=HISTORY_COLUMNS).astype({"network": int, "epoch": int})
+        return history.drop(
+            columns=[name for name in HISTORY_COLUMNS if history[name].isna().all() and "error" in name]
+        )
+
+    @property
+    def n_iter_(self) -> int:
+        return int(self._fitted.history[:, 1].max(initial=0))
+
+    @property
+    def best_epochs_(self) -> list[int]:
+        return list(self._fitted.best_epochs)
+
+    @property
+    def recipe_(self) -> Recipe:
+        return self._fitted.recipe
+
+    @property
+    def engine_(self) -> str:
+        return self._fitted.recipe.engine
+
+    @property
+    def encoder_(self) -> InputEncoder:
+        return self._fitted.encoder
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._fitted.encoder.n_features
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if (names := self._fitted.encoder.feature_names) is None:
+            raise AttributeError("feature_names_in_ needs a fit on a frame whose column names are all text")
+        return np.array(names, object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def __sklearn_clone__(self) -> Self:
+        """As usual, except that `init` stays fitted."""
+        blank = type(self)(**self.get_params(deep=False) | {"init": None})
+        vars(blank).update({name: value for name, value in vars(self).items() if name in _CLONED_CONFIGURATION})
+        clone = BaseEstimator.__sklearn_clone__(blank)
+        clone.init = self.init
+        return clone
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = tags.input_tags.string = self.preprocess is not None
+        return tags
+
+
+_CLONED_CONFIGURATION = ("_metadata_request", "_sklearn_output_config")
+
+
+def _checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    weights = np.asarray(1.0 if sample_weight is None else sample_weight, np.float64)
+    if weights.shape not in ((), (n_rows,)):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows")
+    if not ((weights >= 0) & (weights < np.inf)).all():
+        raise ValueError("sample_weight must be finite, and never negative")
+    return np.broadcast_to(weights, n_rows)

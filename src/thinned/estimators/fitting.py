@@ -1,0 +1,136 @@
+"""One fit, from encoded data to a model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from scipy import sparse
+
+from thinned import distributed
+from thinned.engines import Examples, RowNumbers
+from thinned.estimators import calibration
+from thinned.estimators.calibration import Calibration, HeldOut
+from thinned.estimators.ensemble import Ensemble
+from thinned.estimators.inputs import InputEncoder
+from thinned.estimators.model import HISTORY_COLUMNS, Model
+from thinned.estimators.starts import Init, fresh_starts, warm_starts
+from thinned.estimators.targets import Targets
+from thinned.memory import check_memory
+from thinned.recipe import Problem, Recipe, is_auto, resolve
+from thinned.training import Run, Trainer
+from thinned.training.checkpoint import Checkpoint, digest
+
+_WIDE = 256  # inputs; only so many can be pixels or words
+
+
+def _kind(X: Any) -> Literal["table", "pixels", "words"]:
+    if len(X.shape) > 2:
+        return "pixels"
+    if sparse.issparse(X) and X.shape[1] > 8 * _WIDE and X.nnz < 0.05 * X.shape[0] * X.shape[1]:
+        return "words"
+    sample = X[:: -(-X.shape[0] // 256)]
+    sample = sample.toarray() if sparse.issparse(sample) else sample
+    has_shades = len(np.unique(sample[:32])) > 8
+    return "pixels" if X.shape[1] >= _WIDE and sample.min() >= 0 and has_shades else "table"
+
+
+def _thinned_out(rows: RowNumbers, count: int) -> RowNumbers:
+    return rows if len(rows) <= count else rows[np.linspace(0, len(rows) - 1, count).astype(np.int64)]
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Data that is ready to train on, with whatever it continues."""
+
+    encoder: InputEncoder
+    targets: Targets
+    data: Examples
+    validation: Examples | None
+    seed: int
+    init: Init | None = None
+    previous: Model | None = None
+    is_incremental: bool = False
+
+    def recipe(self, settings: Mapping[str, Any]) -> Recipe:
+        inherited: dict[str, Any] = {}
+        if self.previous:
+            inherited = self.previous.recipe.settings() | {"n_networks": len(self.previous.networks)}
+            for name in ("early_stopping", "validation_fraction", "n_iter_no_change", "max_iter", "engine"):
+                del inherited[name]
+        elif self.init:
+            activation = (self.init.activation or "auto") if is_auto(settings["activation"]) else settings["activation"]
+            sizes = self.init.hidden_layer_sizes(self.targets.n_outputs, activation) if self.init.layers[0] else "auto"
+            inherited = {"hidden_layer_sizes": sizes, "activation": activation, "n_networks": len(self.init.layers)}
+        settings = {name: inherited.get(name, value) if is_auto(value) else value for name, value in settings.items()}
+        problem = Problem(
+            n_rows=int(np.count_nonzero(self.data.weights)),
+            n_inputs=self.data.X.shape[1],
+            kind=_kind(self.data.X),
+            is_regression=self.data.loss == "squared",
+            has_validation_set=self.validation is not None,
+            is_incremental=self.is_incremental,
+            is_distributed=distributed.n_ranks() > 1,
+        )
+        return resolve(settings, problem)
+
+    def trainer(self, recipe: Recipe, keep_state: bool = False) -> Trainer:
+        shape = self.data.X.shape[1:]
+        if recipe.network is None and len(shape) > 1:
+            raise ValueError(
+                f"X has shape {self.data.X.shape}: reshape it to (rows, columns), or use network=ConvNet() for images"
+            )
+        check_memory(recipe, shape, self.data.n_outputs, len(self.data))
+        if self.previous:
+            starts = warm_starts(recipe, shape, self.previous)
+        else:
+            starts = fresh_starts(recipe, shape, self.data.n_outputs, self.seed, self.init)
+        return Trainer(recipe, self.data, self.validation, starts, self.seed, keep_state)
+
+    def checkpoint(self, path: Any, recipe: Recipe, is_seeded: bool) -> Checkpoint:
+        settings = recipe.to_json() | {"random_state": self.seed if is_seeded else None}
+        given = [array for layers in (self.init.layers if self.init else ()) for pair in layers for array in pair]
+        given += [array for net in (self.previous.networks if self.previous else ()) for array in net.arrays().values()]
+        held_out = () if self.validation is None else (self.validation.X, self.validation.targets)
+        data = {
+            "X": digest(self.data.X),
+            "y": digest(self.data.targets),
+            "sample or class weights": digest(self.data.weights),
+            "validation data": digest(*held_out),
+            "starting weights": digest(*given),
+        }
+        return Checkpoint(path, settings | {"ranks": distributed.n_ranks()}, data, self.seed)
+
+    def model(self, recipe: Recipe, runs: Sequence[Run]) -> Model | None:
+        """What the runs have learnt, as yet without calibration. A run that never began is left out."""
+        runs = [run for run in runs if run.network is not None]
+        if not runs:
+            return None
+        rows = [
+            [({"network": member} | record)[name] for name in HISTORY_COLUMNS]
+            for member, run in enumerate(runs)
+            for record in run.history
+        ]
+        history = np.array(rows, np.float64).reshape(-1, len(HISTORY_COLUMNS))
+        if self.previous:
+            history = np.concatenate([self.previous.history, history])
+            history = history[np.argsort(history[:, 0], kind="stable")]
+        networks = [run.network for run in runs if run.network is not None]
+        best_epochs, states = [run.earlier_epochs + run.best_epoch for run in runs], [run.final_state for run in runs]
+        return Model(
+            recipe, self.encoder, self.targets, networks, history, best_epochs, states, self.seed, Calibration()
+        )
+
+    def calibrated(self, model: Model, runs: Sequence[Run], n_threads: int) -> Model:
+        def part(networks: Any, data: Examples, rows: RowNumbers, count: int) -> HeldOut:
+            rows = _thinned_out(rows, count)
+            return HeldOut(Ensemble(networks, self.targets, n_threads), data.X[rows], data.targets[rows])
+
+        if self.validation is not None:
+            parts = [part(model.networks, *runs[0].validation, calibration.MOST_ROWS)]
+        else:
+            pairs, count = zip(model.networks, runs, strict=True), calibration.MOST_ROWS // len(runs) + 1
+            parts = [part([network], *run.validation, count) for network, run in pairs if len(run.validation.rows)]
+        if parts:
+            return replace(model, calibration=calibration.calibrate(parts))
+        return replace(model, calibration=calibration.from_training_rows(part(model.networks, *runs[0].training, 512)))

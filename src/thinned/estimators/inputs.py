@@ -1,0 +1,126 @@
+"""From what users pass as X to what a net takes: tables through the table encoder, arrays nearly as they are."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from thinned.data import Encoder
+from thinned.data.images import ImageFiles, Normalized
+from thinned.data.table import find_columns
+from thinned.files import Arrays
+from thinned.kernels.rows import Matrix, checked_csr
+
+
+def is_table(X: Any) -> bool:
+    """Whether X has rows and columns, as opposed to images or other arrays with more axes."""
+    return len(getattr(X, "shape", ())) <= 2
+
+
+def _names(X: Any) -> tuple[str, ...] | None:
+    names = tuple(getattr(X, "columns", [None]))
+    return names if all(isinstance(name, str) for name in names) else None
+
+
+def _as_numbers(X: Any) -> Any:
+    if isinstance(X, ImageFiles):
+        return X
+    if not (isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and X.ndim > 1 and X.size):
+        from sklearn.utils import check_array
+
+        X = checked_csr(X) if sparse.issparse(X) else X
+        X = check_array(X, accept_sparse=True, allow_nd=True, ensure_all_finite=False, input_name="X")
+    return X if sparse.issparse(X) else np.asarray(X)
+
+
+def _check_finite(X: Any, names: tuple[str, ...] | None) -> None:
+    values = X.data if sparse.issparse(X) else X
+    if values.size and not (np.isfinite(values.min()) and np.isfinite(values.max())):
+        first = int(np.argmax(~np.isfinite(values)))
+        row, column = np.stack(X.tocoo().coords)[:, first] if sparse.issparse(X) else divmod(first, X[0].size)
+        raise ValueError(
+            f"X has {'NaN' if np.isnan(values.flat[first]) else 'inf, or a number too large for float32,'} in column "
+            f"{names[column] if names else column}, row {row}. Only tables under preprocess='auto' may have gaps"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayEncoder:
+    """Numbers of any shape: as they are or, given a scale, standardised along their first axis after the rows."""
+
+    shape: tuple[int, ...]
+    feature_names: tuple[str, ...] | None = None
+    offset: np.ndarray | None = None
+    scale: np.ndarray | None = None
+
+    @classmethod
+    def fit(cls, X: Any, standardize: bool) -> "ArrayEncoder":
+        numbers, names = _as_numbers(X), _names(X)
+        shape = tuple(numbers.shape[1:])
+        if not standardize:
+            return cls(shape, names)
+        step = -(-numbers.shape[0] * int(np.prod(shape)) // 2**24)
+        sample = np.asarray(numbers[np.arange(0, numbers.shape[0], step)], np.float64)
+        if step == 1:
+            _check_finite(sample, names)
+        sample = np.nan_to_num(np.moveaxis(sample, 1, 0).reshape(shape[0], -1), posinf=0, neginf=0)
+        offset, scale = sample.mean(axis=1), sample.std(axis=1)
+        if len(shape) == 1 and sample.min() >= 0 and np.mean(sample == 0) > 0.25:  # pixels or counts: keep the zeros
+            offset, scale = np.zeros_like(offset), np.full_like(scale, sample.max())
+        return cls(shape, names, offset, np.where(scale > 0, scale, 1.0))
+
+    @property
+    def n_features(self) -> int:
+        return self.shape[0]
+
+    def transform(self, X: Any) -> Matrix:
+        if self.feature_names and (names := _names(X)):
+            X = X[[names[position] for position in find_columns(self.feature_names, names)]]
+        X = _as_numbers(X)
+        if X.shape[1:] != self.shape:
+            found, wanted = (" × ".join(map(str, shape)) for shape in (X.shape[1:], self.shape))
+            raise ValueError(f"X has {found} features, but the model is expecting {wanted} features as input")
+        if isinstance(X, ImageFiles):
+            return Normalized(X, self._standardized)
+        with np.errstate(over="ignore"):
+            X = self._standardized(X)
+        _check_finite(X, self.feature_names)
+        return X
+
+    def inverse_transform(self, encoded: np.ndarray) -> np.ndarray:
+        return encoded if self.scale is None or self.offset is None else encoded * self.scale + self.offset
+
+    def describe(self) -> list[tuple[str, str, str]]:
+        note = "used as they are" if self.scale is None else "standardised"
+        return [(" × ".join(map(str, self.shape)), "number", note)]
+
+    def state(self) -> tuple[dict[str, Any], Arrays]:
+        arrays = {} if self.scale is None or self.offset is None else {"offset": self.offset, "scale": self.scale}
+        return {"shape": self.shape, "feature_names": self.feature_names}, arrays
+
+    @classmethod
+    def from_state(cls, meta: Mapping[str, Any], arrays: Arrays) -> "ArrayEncoder":
+        shape, names = tuple(map(int, meta["shape"])), meta["feature_names"]
+        if arrays and {name: array.shape for name, array in arrays.items()} != dict.fromkeys(
+            ("offset", "scale"), shape[:1]
+        ):
+            raise ValueError("the input scaling does not match the inputs")
+        if names is not None and len(names) != shape[0]:
+            raise ValueError("the column names do not match the inputs")
+        return cls(shape, names and tuple(map(str, names)), **arrays)
+
+    def _standardized(self, X: Any) -> Any:
+        if self.scale is None or self.offset is None:
+            return X.astype(np.float32, copy=False) if sparse.issparse(X) else np.asarray(X, np.float32, order="C")
+        X, along_first = X.toarray() if sparse.issparse(X) else X, (-1,) + (1,) * (len(self.shape) - 1)
+        result = np.subtract(X, self.offset.reshape(along_first), out=np.empty(X.shape, np.float32))
+        return np.divide(result, self.scale.reshape(along_first), out=result)
+
+
+InputEncoder = Encoder | ArrayEncoder
+
+
+def input_shape(encoder: InputEncoder) -> tuple[int, ...]:
+    return encoder.shape if isinstance(encoder, ArrayEncoder) else (encoder.width,)

@@ -1,0 +1,74 @@
+"""What the classifier and the regressor share."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from thinned.estimators.base import NetworkEstimator
+from thinned.estimators.calibration import HeldOut, calibrate
+from thinned.kernels.rows import Matrix
+from thinned.losses import Doubles
+from thinned.recipe import check
+from thinned.seeds import root_seed
+
+
+class SupervisedEstimator(NetworkEstimator):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, X_val: Any = None, y_val: Any = None) -> Self:
+        """Train the model.
+
+        Parameters
+        ----------
+        X : frame, array or sparse matrix of shape (rows, columns), texts, or images
+        y : array of shape (rows,) or (rows, outputs)
+        sample_weight : array of shape (rows,), optional
+            Only their ratios matter.
+        X_val, y_val : optional
+            Validation data. With it, no rows of X are held out.
+        """
+        if (X_val is None) != (y_val is None):
+            raise ValueError("X_val and y_val must be given together")
+        return self._train(self._prepare(X, y, sample_weight, X_val, y_val))
+
+    def predict_samples(self, X: Any, n_samples: int = 50, random_state: Any = 0) -> Doubles:
+        """Predictions with dropout on (Monte-Carlo dropout). Each sample is one thinned net, for all rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, rows, classes) for a classifier, (n_samples, rows[, outputs]) for a regressor
+        """
+        return np.stack([self._shaped(sample) for sample in self._samples(self._encode(X), n_samples, random_state)])
+
+    def calibrate(self, X: Any, y: Any) -> Self:
+        """Set the error bars from rows that the fit never saw, which makes the conformal guarantee exact."""
+        inputs, targets = self._encode(X), self._fitted.targets.encode(y)
+        if inputs.shape[0] != len(targets) or not len(targets):
+            raise ValueError(f"X has {inputs.shape[0]} rows and y has {len(targets)}: they need the same, above 0")
+        self._model = replace(self._model, calibration=calibrate([HeldOut(self._ensemble, inputs, targets)]))
+        return self
+
+    def to_torch(self) -> Any:
+        """A `torch.nn.Module` from encoded inputs (`encoder_.transform(X)`) to probabilities or values."""
+        from thinned.export.pytorch import to_torch
+
+        return to_torch(self._fitted)
+
+    def to_onnx(self, path: Any) -> None:
+        """Write an ONNX graph that encodes the columns and predicts."""
+        from thinned.export.graph import to_onnx
+
+        to_onnx(self._fitted, path)
+
+    def _samples(self, encoded: Matrix, n_samples: int, random_state: Any) -> Iterator[Doubles]:
+        check(n_samples=n_samples, random_state=random_state)
+        return self._ensemble.samples(encoded, n_samples, root_seed(random_state))
+
+    def _shaped(self, predictions: Doubles) -> Doubles:
+        """A single output has no axis of its own."""
+        return predictions[:, 0] if predictions.shape[1] == 1 else predictions
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

@@ -1,0 +1,184 @@
+"""From users' y to a net's targets, and from its outputs back to labels or values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from thinned.losses import Doubles, Loss, link
+
+_MOST_SHOWN = 10
+
+
+def _target_names(y: Any) -> tuple[str, ...] | None:
+    names = tuple(y.columns) if hasattr(y, "columns") else (getattr(y, "name", None),)
+    return names if all(name and isinstance(name, str) for name in names) else None
+
+
+def _as_array(y: Any) -> NDArray[Any]:
+    """y with one axis, or with two if it has several columns. It has no gaps."""
+    if y is None:
+        raise ValueError("this estimator requires y to be passed, but the target y is None")
+    array = y.toarray() if sparse.issparse(y) else np.asarray(y)
+    if array.dtype.kind == "U" and isinstance(y, list | tuple):
+        array = np.array(y, object) if pd.isna(np.array(y, object)).any() else array  # NumPy spells NaN out
+    if array.ndim not in (1, 2) or (array.ndim == 2 and not array.shape[1]):
+        raise ValueError(f"y must have a value or a row for each row of X, got shape {array.shape}")
+    if array.dtype.kind == "c":
+        raise ValueError("Complex data not supported")
+    bad = ~np.isfinite(array) if array.dtype.kind == "f" else pd.isna(array)
+    if bad.any():
+        row, *column = np.argwhere(bad)[0]
+        names, value = _target_names(y), array[(row, *column)]
+        name = f"the target {names[column[0] if column else 0]!r}" if names else "the target y"
+        raise ValueError(f"{name} has {'a gap (NaN)' if pd.isna(value) else 'infinity'} in row {row}: drop or fill it")
+    return array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
+
+
+def _sorted_labels(labels: NDArray[Any]) -> NDArray[Any]:
+    try:
+        return np.sort(pd.unique(labels)).astype(labels.dtype)
+    except TypeError:
+        kinds = sorted({type(label).__name__ for label in labels})
+        raise ValueError(f"Unknown label type: y mixes {' and '.join(kinds)}. Use labels of one type") from None
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """Labels. Two classes need one output; so does each label of a multilabel target."""
+
+    classes: NDArray[Any]
+    is_multilabel: bool = False
+    names: tuple[str, ...] | None = None
+
+    @classmethod
+    def fit(cls, y: Any, classes: Any = None) -> "Classes":
+        array = _as_array(y)
+        if array.ndim == 2:
+            return cls(np.arange(array.shape[1]), True, _target_names(y))
+        found = _sorted_labels(array if classes is None else np.asarray(classes))
+        if found.dtype.kind == "f" and (found % 1).any():
+            raise ValueError("Unknown label type: y is continuous. Use DropoutRegressor, or turn the labels into text")
+        if len(found) < 2:
+            raise ValueError(f"y has {'only one class' if len(found) else 'no rows'}: {found.tolist()}. It needs two")
+        return cls(found, False, _target_names(y))
+
+    @property
+    def loss(self) -> Loss:
+        return "binary" if self.is_multilabel or len(self.classes) == 2 else "softmax"
+
+    @property
+    def n_outputs(self) -> int:
+        return 1 if len(self.classes) == 2 and not self.is_multilabel else len(self.classes)
+
+    def encode(self, y: Any) -> NDArray[Any]:
+        array = _as_array(y)
+        if self.is_multilabel or array.ndim == 2:
+            if not self.is_multilabel or array.shape[1:] != self.classes.shape:
+                raise ValueError(f"y has shape {array.shape}, unlike the y of the first fit")
+            if not np.isin(array, (0, 1)).all():
+                raise ValueError(
+                    "Unknown label type: a y with several columns is multilabel, and must hold only 0 and 1"
+                )
+            return array.astype(np.float32)
+        numbers = self.numbers(array, "y")
+        return numbers.astype(np.int32) if self.loss == "softmax" else numbers.astype(np.float32)[:, None]
+
+    def numbers(self, labels: Any, source: str) -> NDArray[np.intp]:
+        """Each label's position among the classes."""
+        codes, distinct = pd.factorize(np.asarray(labels))
+        positions = {label: position for position, label in enumerate(self.classes.tolist())}
+        if unknown := [label for label in distinct.tolist() if label not in positions]:
+            known = self.classes[:_MOST_SHOWN].tolist()
+            raise ValueError(f"{source} has labels {unknown[:_MOST_SHOWN]} that are not among the classes {known}")
+        return np.array([positions[label] for label in distinct.tolist()], np.intp)[codes]
+
+    def predictions(self, outputs: NDArray[Any]) -> Doubles:
+        """A probability for each class."""
+        return link(self.loss, np.hstack([-outputs, outputs]) if self.n_outputs == 1 else outputs)
+
+    def membership(self, targets: NDArray[Any]) -> NDArray[np.bool_]:
+        """Encoded targets in the shape of `predictions`."""
+        return targets > 0 if self.is_multilabel else targets.reshape(-1, 1) == np.arange(len(self.classes))
+
+    def labels(self, probabilities: Doubles) -> NDArray[Any]:
+        return (probabilities > 0.5).astype(int) if self.is_multilabel else self.classes[probabilities.argmax(axis=1)]
+
+    def to_json(self) -> dict[str, Any]:
+        kind = self.classes.dtype.kind
+        labels = self.classes.astype(str) if kind in "MS" else self.classes
+        plain = [label.item() if isinstance(label, np.generic) else label for label in labels.tolist()]
+        if not all(isinstance(label, str | int | float) for label in plain):
+            raise ValueError(f"labels such as {plain[0]!r} cannot be saved: use text, numbers or booleans")
+        dtype = kind if kind in "US" else self.classes.dtype.str
+        return {"classes": plain, "dtype": dtype, "is_multilabel": self.is_multilabel, "names": self.names}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Classes":
+        if np.dtype(stored["dtype"]).itemsize > 16:
+            raise ValueError("the type of the classes is invalid")
+        classes = np.array(stored["classes"], stored["dtype"])
+        if classes.ndim != 1 or len(classes) < 2:
+            raise ValueError("the classes are invalid")
+        return cls(classes, bool(stored["is_multilabel"]), stored["names"] and tuple(stored["names"]))
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    """Numeric targets. They are standardised in float64, which keeps small differences between large values."""
+
+    offset: Doubles
+    scale: Doubles
+    names: tuple[str, ...] | None = None
+
+    @classmethod
+    def fit(cls, y: Any, standardize: bool) -> "Values":
+        values = cls._columns(y)
+        if not standardize or not len(values):
+            return cls(np.zeros(values.shape[1]), np.ones(values.shape[1]), _target_names(y))
+        deviation = values.std(axis=0)
+        return cls(values.mean(axis=0), np.where(deviation > 0, deviation, 1.0), _target_names(y))
+
+    @staticmethod
+    def _columns(y: Any) -> Doubles:
+        array = _as_array(y)
+        try:
+            values = array.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"y must hold numbers ({error}). For labels, use DropoutClassifier") from None
+        return np.column_stack([_as_array(values)])
+
+    @property
+    def loss(self) -> Loss:
+        return "squared"
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.offset)
+
+    def encode(self, y: Any) -> NDArray[Any]:
+        values = self._columns(y)
+        if values.shape[1] != self.n_outputs:
+            raise ValueError(f"y has {values.shape[1]} columns, but the model predicts {self.n_outputs}")
+        return ((values - self.offset) / self.scale).astype(np.float32)
+
+    def predictions(self, outputs: NDArray[Any]) -> Doubles:
+        """Of shape (rows, outputs), in y's units."""
+        return outputs * self.scale + self.offset
+
+    def to_json(self) -> dict[str, Any]:
+        return {"offset": self.offset.tolist(), "scale": self.scale.tolist(), "names": self.names}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Values":
+        offset, scale = np.array([stored["offset"], stored["scale"]], np.float64)
+        if offset.ndim != 1 or not np.isfinite([offset, scale]).all():
+            raise ValueError("the target's scaling is invalid")
+        return cls(offset, scale, stored["names"] and tuple(stored["names"]))
+
+
+Targets = Classes | Values

@@ -1,0 +1,1 @@
+"""Numba kernels for fully connected nets that skip zeros. `docs/architecture.md` has the layout."""

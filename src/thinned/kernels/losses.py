@@ -1,0 +1,70 @@
+"""Each example's loss, and its gradient with respect to the net's outputs."""
+
+import numpy as np
+
+from thinned.elementary import exp, log, logistic
+from thinned.jit import inline, routine
+from thinned.kernels.layout import BINARY_ENTROPY, SOFTMAX_ENTROPY, TRAIN, Batch, Floats, Job, Rows, Units
+
+f32 = np.float32
+
+
+@inline
+def _unless_negligible(error: f32) -> f32:
+    """An error this small teaches nothing, and its products would be slow subnormals."""
+    return f32(0) if abs(error) < f32(1e-10) else error
+
+
+@inline
+def _softmax_entropy(outputs: Floats, label: int, deltas: Floats, share: f32) -> f32:
+    top = outputs[0]
+    for unit in range(len(outputs)):
+        top = max(top, outputs[unit])
+    for unit in range(len(outputs)):
+        deltas[unit] = exp(outputs[unit] - top)
+    total = f32(0)
+    for unit in range(len(outputs)):
+        total += deltas[unit]
+    for unit in range(len(outputs)):
+        deltas[unit] = share * _unless_negligible(deltas[unit] / total - f32(unit == label))
+    return log(total) + top - outputs[label]
+
+
+@inline
+def _binary_entropy(outputs: Floats, targets: Floats, deltas: Floats, share: f32) -> f32:
+    loss = f32(0)
+    for unit in range(len(outputs)):
+        z = outputs[unit]
+        deltas[unit] = share * _unless_negligible(logistic(z) - targets[unit])
+        loss += max(z, f32(0)) - z * targets[unit] + log(f32(1) + exp(-abs(z)))
+    return loss
+
+
+@inline
+def _squared_error(outputs: Floats, targets: Floats, deltas: Floats, share: f32) -> f32:
+    loss, count = f32(0), f32(len(outputs))
+    for unit in range(len(outputs)):
+        error = outputs[unit] - targets[unit]
+        deltas[unit] = share * f32(2) * error / count
+        loss += error * error / count
+    return loss
+
+
+@routine
+def deliver(top: Units, data: Rows, job: Job, batch: Batch, examples: range) -> None:
+    """Hand over the outputs or, in training, the losses; then the deltas are set too."""
+    for example in examples:
+        outputs, result = top.values[example, : top.count], job.results[batch.start + example]
+        if batch.mode != TRAIN:
+            for unit in range(len(outputs)):
+                result[unit] = outputs[unit]
+            continue
+        row, deltas = job.order[batch.start + example], top.deltas[example]
+        share = data.weights[row] / f32(batch.size)
+        if job.loss == SOFTMAX_ENTROPY:
+            loss = _softmax_entropy(outputs, data.labels[row], deltas, share)
+        elif job.loss == BINARY_ENTROPY:
+            loss = _binary_entropy(outputs, data.targets[row], deltas, share)
+        else:
+            loss = _squared_error(outputs, data.targets[row], deltas, share)
+        result[0] = data.weights[row] * loss

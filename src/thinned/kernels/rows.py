@@ -1,0 +1,75 @@
+"""The check that a data set passes before any kernel indexes it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from thinned.kernels.layout import Floats, Rows
+
+Matrix = Any  # a two-dimensional NumPy array, or a SciPy sparse matrix
+MOST_COLUMNS = 2**31 - 1
+
+
+def _frozen(array: Any, dtype: type) -> NDArray[Any]:
+    """Always read-only, contiguous and aligned: Numba would compile again for each other kind of array."""
+    view = np.asarray(array, dtype, order="C")
+    view = view.view() if view.flags.aligned else view.copy()
+    view.flags.writeable = False
+    return view
+
+
+_EMPTY = Rows(
+    dense=_frozen(np.empty((0, 0)), np.float32),
+    indptr=_frozen([], np.int64),
+    indices=_frozen([], np.int32),
+    data=_frozen([], np.float32),
+    labels=_frozen([], np.int32),
+    targets=_frozen(np.empty((0, 0)), np.float32),
+    weights=_frozen([], np.float32),
+)
+
+
+def checked_csr(X: Any) -> Any:
+    """X as CSR with indices that are in range, sorted and distinct. X itself is left as it is."""
+    try:
+        if X.format in ("csr", "csc", "bsr"):  # SciPy's own routines trust these formats' indices
+            X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
+            X.check_format(full_check=True)
+            if (np.diff(X.indptr) < 0).any():
+                raise ValueError("indptr must not decrease")
+        X = sparse.csr_array(X)
+    except ValueError as error:
+        raise ValueError(f"X is a malformed sparse matrix: {error}") from None
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+class CheckedRows:
+    """Inputs and, for training, targets (class numbers, or a column per output) and a weight per row."""
+
+    def __init__(self, X: Matrix, targets: NDArray[Any] | None = None, weights: Floats | None = None) -> None:
+        if len(X.shape) != 2 or X.shape[1] > MOST_COLUMNS:
+            raise ValueError(f"X must have two axes and at most {MOST_COLUMNS:,} columns, got shape {X.shape}")
+        self.n_rows, self.n_columns = X.shape
+        self.is_sparse, self.longest_row, self.n_classes = sparse.issparse(X), 0, 0
+        if self.is_sparse:
+            X = checked_csr(X)
+            self.longest_row = int(np.diff(X.indptr).max(initial=0))
+            indptr, indices = _frozen(X.indptr, np.int64), _frozen(X.indices, np.int32)
+            self.arrays = _EMPTY._replace(indptr=indptr, indices=indices, data=_frozen(X.data, np.float32))
+        else:
+            self.arrays = _EMPTY._replace(dense=_frozen(X, np.float32))
+        if targets is None or weights is None:
+            return
+        if len(targets) != self.n_rows or weights.shape != (self.n_rows,):
+            raise ValueError(f"X has {self.n_rows} rows, but there are {len(targets)} targets, {len(weights)} weights")
+        self.arrays = self.arrays._replace(weights=_frozen(weights, np.float32))
+        if targets.ndim == 1:
+            self.arrays = self.arrays._replace(labels=_frozen(targets, np.int32))
+            self.n_classes = int(self.arrays.labels.view(np.uint32).max()) + 1  # a negative label counts as huge
+        else:
+            self.arrays = self.arrays._replace(targets=_frozen(targets, np.float32))

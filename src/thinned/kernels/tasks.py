@@ -1,0 +1,71 @@
+"""The tasks of the forward, backward and finishing phases. Each picks the code for its layer's tile width."""
+
+import numpy as np
+
+from thinned.jit import inline
+from thinned.kernels.backward import finish_tile, gather_entries, gather_survivors, learn_tile, scatter_gradients
+from thinned.kernels.forward import multiply_entries, multiply_survivors
+from thinned.kernels.layout import BLOCK, Batch, Entries, Layer, Rule, Scratch
+from thinned.kernels.optimizer import plan_update
+from thinned.kernels.vector import NARROW, WIDE, zeros
+
+
+@inline
+def is_wide(layer: Layer) -> bool:
+    return layer.weights.values.shape[2] == WIDE
+
+
+@inline
+def is_listed(level: int, entries: Entries) -> bool:
+    """Whether that level's survivors are in `entries`, and not in its bits."""
+    return level == 0 and len(entries.starts) > 0
+
+
+@inline
+def forward(layer: Layer, level: int, entries: Entries, piece: int, examples: range) -> range:
+    """Compute one wide tile, or all the narrow ones, which share a block. Returns the blocks computed."""
+    n_blocks = len(layer.above.survivors)
+    if is_wide(layer):
+        if is_listed(level, entries):
+            multiply_entries(layer, entries, piece, examples, zeros(WIDE))
+        else:
+            multiply_survivors(layer, piece, examples, zeros(WIDE))
+        return range(piece * WIDE // BLOCK, min((piece + 1) * WIDE // BLOCK, n_blocks))
+    for tile in range(len(layer.weights.values)):
+        if is_listed(level, entries):
+            multiply_entries(layer, entries, tile, examples, zeros(NARROW))
+        else:
+            multiply_survivors(layer, tile, examples, zeros(NARROW))
+    return range(n_blocks)
+
+
+@inline
+def backward(
+    layer: Layer, level: int, entries: Entries, rule: Rule, batch: Batch, blocks: range, tiles: range, scratch: Scratch
+) -> None:
+    update = plan_update(rule, batch.rate * layer.rate_factor, batch.step, 1.0)
+    lazy = level == 0 and rule.lazy
+    for block in blocks:
+        if is_listed(level, entries):
+            n_inputs = gather_entries(entries, block, lazy, scratch)
+        else:
+            n_inputs = gather_survivors(layer.below, block, batch.size, scratch)
+        for tile in tiles:
+            if is_wide(layer):
+                learn_tile(layer, tile, block, n_inputs, scratch, update, level > 0, lazy, zeros(WIDE))
+            else:
+                learn_tile(layer, tile, block, n_inputs, scratch, update, level > 0, lazy, zeros(NARROW))
+        if level > 0:
+            scatter_gradients(layer.below, n_inputs, scratch)
+
+
+@inline
+def finish(layer: Layer, level: int, rule: Rule, batch: Batch, tiles: range) -> None:
+    rate = batch.rate * layer.rate_factor
+    update = plan_update(rule, rate, batch.step, 0.0)
+    lazy_kept = np.float32(1 - rate * rule.weight_decay if level == 0 and rule.lazy else 1)
+    for tile in tiles:
+        if is_wide(layer):
+            finish_tile(layer, tile, batch.size, update, lazy_kept, zeros(WIDE))
+        else:
+            finish_tile(layer, tile, batch.size, update, lazy_kept, zeros(NARROW))

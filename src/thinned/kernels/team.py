@@ -1,0 +1,97 @@
+"""How threads share a run of steps.
+
+Every thread runs the same program, a sequence of phases made of tasks. Tasks are numbered through the
+whole run and threads draw those numbers as tickets. A task starts once all tasks of earlier phases are
+done. So a thread may join late, and which thread runs a task changes no result.
+"""
+
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from thinned.jit import inline, routine
+
+Board = NDArray[np.int64]
+_NEXT, _DONE, _ABORTED = 0, 16, 32  # counters on the board, each in a cache line of its own
+_SPINS = 200_000  # about 0.1 ms: longer than most tasks, far shorter than a time slice
+
+_yield_core = types.ExternalFunction("SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32())
+
+
+def _counter(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    board = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return cgutils.gep(builder, board.data, arguments[1])
+
+
+@intrinsic
+def _increment(typing_context: Any, board: Any, counter: Any) -> Any:
+    def generate(context: Any, builder: Any, *call: Any) -> Any:
+        return builder.atomic_rmw("add", _counter(context, builder, *call), ir.IntType(64)(1), "acq_rel")
+
+    return types.int64(board, types.intp), generate
+
+
+@intrinsic
+def _read(typing_context: Any, board: Any, counter: Any) -> Any:
+    def generate(context: Any, builder: Any, *call: Any) -> Any:
+        return builder.load_atomic(_counter(context, builder, *call), "acquire", 8)
+
+    return types.int64(board, types.intp), generate
+
+
+@inline
+def first_ticket(board: Board) -> int:
+    return _increment(board, _NEXT)
+
+
+@inline
+def next_ticket(board: Board) -> int:
+    """Report a task as done and draw another."""
+    _increment(board, _DONE)
+    return _increment(board, _NEXT)
+
+
+@routine
+def wait_for(board: Board, tasks: int) -> bool:
+    """Wait until that many tasks are done. False if the run was aborted."""
+    spins = 0
+    while not _read(board, _ABORTED):
+        if _read(board, _DONE) >= tasks:
+            return True
+        spins += 1
+        if spins > _SPINS:
+            _yield_core()
+    return False
+
+
+def run_team(n_threads: int, work: Callable[[Board, int], None]) -> None:
+    """Call `work(board, member)` on that many threads, the caller's included. One's error stops them all.
+
+    The threads end with the call, which leaves nothing behind for a fork to break.
+    """
+    board = np.zeros(_ABORTED + 16, np.int64)
+    errors: list[BaseException] = []
+
+    def run(member: int) -> None:
+        try:
+            work(board, member)
+        except BaseException as error:
+            errors.append(error)
+            board[_ABORTED] = 1
+
+    helpers = [threading.Thread(target=run, args=(member,), name="thinned") for member in range(1, n_threads)]
+    for helper in helpers:
+        helper.start()
+    run(0)
+    for helper in helpers:
+        helper.join()
+    if errors:
+        raise errors[0]

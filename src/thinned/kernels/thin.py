@@ -1,0 +1,116 @@
+"""Bring a batch in, apply activations and noise, and record which units survive."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thinned.elementary import logistic, tanh
+from thinned.jit import inline, routine
+from thinned.kernels.layout import BLOCK, LOGISTIC, PREDICT, RELU, TANH, TRAIN, Batch, Entries, Floats, Rows, Units
+from thinned.kernels.vector import Vector, load, nonzero_bits, store, where_positive, zeros
+from thinned.masks import example_key, noise_factor
+
+f32, u64 = np.float32, np.uint64
+
+
+@inline
+def _key(batch: Batch, level: int, example: int) -> u64:
+    return example_key(batch.seed, batch.step, level, example if batch.mode == TRAIN else 0)
+
+
+@inline
+def _noise(units: Units, batch: Batch, key: u64, start: int, factors: Floats) -> Vector:
+    zero = zeros(BLOCK)
+    if batch.mode == PREDICT:
+        return zero + units.test_gain
+    # A loop for each kind of noise, so that neither pays for the other.
+    if units.gaussian:
+        for lane in range(BLOCK):
+            factors[lane] = noise_factor(key, start + lane, units.threshold, units.gain, True)
+    elif units.threshold:
+        for lane in range(BLOCK):
+            factors[lane] = noise_factor(key, start + lane, units.threshold, units.gain, False)
+    else:
+        return zero + units.gain
+    return load(factors, (0,), zero)
+
+
+@inline
+def _activate(values: Floats, start: int, activation: int) -> tuple[Vector, Vector]:
+    """The values and slopes of a block of units."""
+    zero = zeros(BLOCK)
+    if activation == LOGISTIC:
+        for lane in range(BLOCK):
+            values[u64(start + lane)] = logistic(values[u64(start + lane)])
+    elif activation == TANH:
+        for lane in range(BLOCK):
+            values[u64(start + lane)] = tanh(values[u64(start + lane)])
+    value = load(values, (start,), zero)
+    if activation == RELU:
+        return where_positive(value, value), where_positive(1, value)
+    if activation == LOGISTIC:
+        return value, value * (1 - value)
+    if activation == TANH:
+        return value, 1 - value * value
+    return value, zero + 1
+
+
+@routine
+def thin(units: Units, level: int, batch: Batch, examples: range, blocks: range, factors: Floats) -> None:
+    """Turn those examples' sums, in those blocks, into what the next layer sees."""
+    for example in examples:
+        key = _key(batch, level, example)
+        for block in blocks:
+            start = block * BLOCK
+            value, slope = _activate(units.values[example], start, units.activation)
+            noise = _noise(units, batch, key, start, factors)
+            store(units.values, (example, start), value * noise)
+            survivors = nonzero_bits(value * noise)
+            if batch.mode == TRAIN and level > 0:
+                store(units.deltas, (example, start), slope * noise)
+                survivors |= nonzero_bits(slope * noise)  # tanh(0) is zero, yet passes a gradient
+                for padding in range(units.count, start + BLOCK):
+                    units.deltas[example, padding] = 0
+            if units.count < start + BLOCK:
+                survivors &= (u64(1) << u64(units.count - start)) - u64(1)
+            units.survivors[block, example] = survivors
+
+
+@routine
+def copy_rows(data: Rows, rows: NDArray[np.int64], examples: range, units: Units) -> None:
+    for example in examples:
+        row, values = rows[example], units.values[example]
+        if len(data.indptr):
+            for unit in range(len(values)):
+                values[unit] = 0
+            for entry in range(data.indptr[row], data.indptr[row + 1]):
+                values[u64(data.indices[u64(entry)])] = data.data[u64(entry)]
+        else:
+            source = data.dense[row]
+            for unit in range(len(source)):
+                values[unit] = source[unit]
+
+
+@routine
+def list_entries(data: Rows, rows: NDArray[np.int64], batch: Batch, units: Units, entries: Entries) -> None:
+    """Thin a batch of wide sparse rows without ever spreading them out."""
+    for position in range(entries.n_seen[0]):
+        entries.first[entries.seen[position]] = -1
+    count = 0
+    for example in range(batch.size):
+        key, row = _key(batch, 0, example), rows[example]
+        for entry in range(data.indptr[row], data.indptr[row + 1]):
+            unit, factor = data.indices[entry], units.test_gain
+            if batch.mode != PREDICT:
+                factor = noise_factor(key, unit, units.threshold, units.gain, units.gaussian)
+            value = data.data[entry] * factor
+            entries.inputs[count], entries.examples[count], entries.values[count] = unit, example, value
+            count += value != 0
+        entries.starts[example + 1] = count
+    n_seen = 0
+    if batch.mode == TRAIN:
+        for entry in range(count - 1, -1, -1):  # backwards, so that each chain ascends
+            unit = entries.inputs[entry]
+            entries.seen[n_seen] = unit
+            n_seen += entries.first[unit] < 0
+            entries.following[entry], entries.first[unit] = entries.first[unit], entry
+    entries.n_seen[0] = n_seen

@@ -1,0 +1,210 @@
+"""A Numba type for a run of float32 lanes held in registers, with operators so that formulas read as such.
+
+It is an LLVM vector of any length. LLVM splits it over the host's registers, so one source serves
+AVX-512, AVX2 and NEON. A scalar operand is broadcast to every lane.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, models, overload, register_model
+
+Vector = Any  # for annotations: its values exist only inside compiled code
+
+LINE = 16  # float32 lanes in a cache line
+_REGISTER = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
+WIDE = 8 * _REGISTER  # eight independent sums hide the latency of a multiply-add
+NARROW = LINE
+
+_FLAGS = ("contract",)
+_i32 = ir.IntType(32)
+
+
+class VectorType(types.Type):
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+        super().__init__(name=f"Vector({lanes})")
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: VectorType) -> None:
+        super().__init__(manager, vector, ir.VectorType(ir.FloatType(), vector.lanes))
+
+
+def _shuffle(builder: Any, vector: Any, lanes: Any) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_i32, len(lanes)), list(lanes)))
+
+
+def _as_vector(context: Any, builder: Any, value: Any, kind: Any, lanes: int) -> Any:
+    if isinstance(kind, VectorType):
+        return value
+    empty = ir.Constant(ir.VectorType(ir.FloatType(), 1), None)
+    single = builder.insert_element(empty, context.cast(builder, value, kind, types.float32), _i32(0))
+    return _shuffle(builder, single, [0] * lanes)
+
+
+def _lanewise(emit: Callable[..., Any]) -> Callable[[Any], Any]:
+    """The signature and code generator for an operation on vectors and scalars."""
+
+    def define(*operands: Any) -> Any:
+        vector = next(kind for kind in operands if isinstance(kind, VectorType))
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            pairs = zip(arguments, signature.args, strict=True)
+            return emit(builder, *(_as_vector(context, builder, *pair, vector.lanes) for pair in pairs))
+
+        return vector(*operands), generate
+
+    return define
+
+
+def _binary(emit: Callable[..., Any]) -> Any:
+    define: Any = _lanewise(emit)
+    return intrinsic(lambda typing_context, a, b: define(a, b))
+
+
+def _llvm_function(builder: Any, name: str, vector: Any) -> Any:
+    signature = ir.FunctionType(vector.type, [vector.type])
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{vector.type.count}f32")
+    return builder.call(function, [vector])
+
+
+def _overload_operator(functions: list[Any], instruction: str) -> None:
+    apply = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FLAGS))
+
+    def select(a: Any, b: Any) -> Any:
+        if isinstance(a, VectorType) or isinstance(b, VectorType):
+            return lambda a, b: apply(a, b)
+        return None
+
+    select.__annotations__ = {}  # Numba compares this signature with the lambda's
+    for function in functions:
+        overload(function, inline="always")(select)
+
+
+_overload_operator([operator.add, operator.iadd], "fadd")
+_overload_operator([operator.sub, operator.isub], "fsub")
+_overload_operator([operator.mul, operator.imul], "fmul")
+_overload_operator([operator.truediv, operator.itruediv], "fdiv")
+
+
+def _flush(builder: Any, value: Any, limit: Any) -> Any:
+    small = builder.fcmp_ordered("<=", _llvm_function(builder, "fabs", value), limit)
+    return builder.select(small, ir.Constant(value.type, None), value)
+
+
+def _shrink(builder: Any, value: Any, amount: Any) -> Any:
+    low = builder.fneg(amount)
+    clipped = builder.select(builder.fcmp_ordered("<", value, amount), value, amount)
+    return builder.fsub(value, builder.select(builder.fcmp_ordered(">", clipped, low), clipped, low))
+
+
+def _keep_positive(builder: Any, value: Any, sign: Any) -> Any:
+    zero = ir.Constant(value.type, None)
+    return builder.select(builder.fcmp_ordered("<=", sign, zero), zero, value)
+
+
+where_positive = _binary(_keep_positive)  # where_positive(vector, sign): zero where sign ≤ 0
+flush = _binary(_flush)  # flush(vector, limit): lanes no larger than the limit become zero
+shrink = _binary(_shrink)  # shrink(vector, amount): lanes move towards zero, and stop there
+
+
+@intrinsic
+def sqrt(typing_context: Any, vector: Any) -> Any:
+    return _lanewise(lambda builder, value: _llvm_function(builder, "sqrt", value))(vector)
+
+
+@intrinsic(prefer_literal=True)
+def zeros(typing_context: Any, lanes: Any) -> Any:
+    """A vector of zeros. Passing it on also tells a function which width to compile for."""
+    vector = VectorType(lanes.literal_value)
+    return vector(lanes), lambda context, *_: ir.Constant(context.get_value_type(vector), None)
+
+
+@intrinsic
+def width(typing_context: Any, vector: Any) -> Any:
+    return types.int64(vector), lambda context, *_: context.get_constant(types.int64, vector.lanes)
+
+
+@intrinsic
+def dot(typing_context: Any, a: Any, b: Any) -> Any:
+    """The dot product, summed in a fixed order: register by register, then half onto half."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        total = None
+        for start in range(0, a.lanes, _REGISTER):
+            parts = (_shuffle(builder, value, range(start, start + _REGISTER)) for value in arguments)
+            product = builder.fmul(*parts, flags=_FLAGS)
+            total = product if total is None else builder.fadd(product, total, flags=_FLAGS)
+        lanes = _REGISTER
+        while lanes := lanes // 2:
+            halves = (_shuffle(builder, total, range(start, start + lanes)) for start in (0, lanes))
+            total = builder.fadd(*halves)
+        return builder.extract_element(total, _i32(0))
+
+    return types.float32(a, b), generate
+
+
+@intrinsic
+def nonzero_bits(typing_context: Any, vector: Any) -> Any:
+    """A 64-bit word with bit i set where lane i of a 64-lane vector is not zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        nonzero = builder.fcmp_unordered("!=", arguments[0], ir.Constant(arguments[0].type, None))
+        return builder.bitcast(nonzero, ir.IntType(64))
+
+    return types.uint64(vector), generate
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, lanes: int) -> Any:
+    """Where `array[index]` is. With NUMBA_BOUNDSCHECK on, that many lanes must lie within its last axis."""
+    kind, index_kind = signature.args[:2]
+    array = context.make_array(kind)(context, builder, arguments[0])
+    parts = zip(cgutils.unpack_tuple(builder, arguments[1]), index_kind, strict=True)
+    index = [context.cast(builder, *part, types.intp) for part in parts]
+    if lanes and numba.config.BOUNDSCHECK:
+        end = [*index[:-1], builder.add(index[-1], index[-1].type(lanes - 1))]
+        for corner in (index, end):
+            cgutils.get_item_pointer(context, builder, kind, array, corner, boundscheck=True)
+    return cgutils.get_item_pointer(context, builder, kind, array, index)
+
+
+@intrinsic
+def load(typing_context: Any, array: Any, index: Any, like: Any) -> Any:
+    """The lanes that start at `array[index]`, as many as `like` has."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments, like.lanes)
+        return builder.load(builder.bitcast(address, arguments[2].type.as_pointer()), align=4)
+
+    return like(array, index, like), generate
+
+
+@intrinsic
+def store(typing_context: Any, array: Any, index: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments, vector.lanes)
+        builder.store(arguments[2], builder.bitcast(address, arguments[2].type.as_pointer()), align=4)
+
+    return types.void(array, index, vector), generate
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, index: Any, like: Any) -> Any:
+    """Start fetching what `load` would read into the L2 cache. A mere hint, so any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start = builder.bitcast(_address(context, builder, signature, arguments, 0), cgutils.voidptr_t)
+        hint = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _i32, _i32, _i32])
+        function = cgutils.get_or_insert_function(builder.module, hint, "llvm.prefetch.p0")
+        for lane in range(0, like.lanes, LINE):
+            builder.call(function, [builder.gep(start, [_i32(4 * lane)]), _i32(0), _i32(2), _i32(1)])
+
+    return types.void(array, index, like), generate

@@ -1,0 +1,178 @@
+"""The buffers for passing batches through a net, and the one place from which the kernel is called."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thinned.kernels import layout, program
+from thinned.kernels.layout import BLOCK, PREDICT, SAMPLE, TRAIN, Entries, Floats, Job, Layer, Rule, Scratch, Units
+from thinned.kernels.records import tabulate
+from thinned.kernels.rows import CheckedRows
+from thinned.kernels.team import run_team
+from thinned.kernels.tiles import Tiles, aligned_zeros, ceil_div
+from thinned.kernels.vector import LINE, WIDE
+from thinned.masks import drop_threshold, noise_gain
+
+ACTIVATIONS = {"identity": layout.IDENTITY, "relu": layout.RELU, "logistic": layout.LOGISTIC, "tanh": layout.TANH}
+LOSSES = {"squared": layout.SQUARED_ERROR, "binary": layout.BINARY_ENTROPY, "softmax": layout.SOFTMAX_ENTROPY}
+LISTED_WIDTH = 2048  # sparse input that is wider is never spread out into dense rows
+
+_PREDICTION_BATCH = 256
+_WORK_PER_CALL = 2**34  # weights × rows: about 0.1 s, so that Ctrl-C stays live
+_WORK_PER_THREAD = 2**21, 2**25  # weights × rows that pay for a thread's barriers in a batch, and for its start
+_NO_RULE = Rule(False, 0.0, 0.0, 0.0, 0.0, 0.0, False)
+_NO_RATES = np.empty(0)
+
+
+class Noise(NamedTuple):
+    """The dropout on one layer's inputs."""
+
+    rate: float = 0.0
+    gaussian: bool = False
+    classic: bool = False
+
+    @property
+    def test_gain(self) -> float:
+        return 1 - self.rate if self.classic else 1.0
+
+
+def _units(count: int, activation: str, noise: Noise, capacity: int, with_deltas: bool) -> Units:
+    padded = ceil_div(count, WIDE) * WIDE + LINE  # off a power of two, or rows would share cache sets
+    return Units(
+        count=count,
+        activation=ACTIVATIONS[activation],
+        values=aligned_zeros(capacity, padded),
+        survivors=np.zeros((ceil_div(count, BLOCK), capacity), np.uint64),
+        deltas=aligned_zeros(capacity if with_deltas else 0, padded),
+        threshold=np.uint32(drop_threshold(noise.rate)),
+        gain=np.float32(1 if noise.classic else noise_gain(noise.rate, noise.gaussian)),
+        gaussian=noise.gaussian,
+        test_gain=np.float32(noise.test_gain),
+    )
+
+
+def _entries(n_starts: int, n_entries: int, n_inputs: int) -> Entries:
+    return Entries(
+        starts=np.zeros(n_starts, np.int64),
+        inputs=np.empty(n_entries, np.uint32),
+        examples=np.empty(n_entries, np.uint32),
+        values=np.empty(n_entries, np.float32),
+        first=np.full(n_inputs, -1, np.int64),
+        following=np.empty(n_entries, np.int64),
+        seen=np.empty(n_entries, np.uint32),
+        n_seen=np.zeros(1, np.int64),
+    )
+
+
+def _scratch(batch_size: int) -> Scratch:
+    shape = (BLOCK, batch_size + LINE)
+    inputs, counts = np.zeros(BLOCK + LINE, np.int64), np.zeros(BLOCK + LINE, np.int64)
+    examples = np.zeros(shape, np.uint32)
+    return Scratch(aligned_zeros(BLOCK), inputs, counts, examples, aligned_zeros(*shape), aligned_zeros(*shape))
+
+
+_NO_ENTRIES = _entries(0, 0, 0)
+
+
+class Workspace:
+    """Runs a net for one caller at a time. It trains only if it is given a batch size."""
+
+    def __init__(
+        self,
+        tiles: Sequence[Tiles],
+        activation: str,
+        noise: Sequence[Noise],
+        batch_size: int = 0,
+        learning_rates: Sequence[float] = (),
+        max_norm: float | None = None,
+    ) -> None:
+        if any(below.n_outputs != above.n_inputs for below, above in pairwise(tiles)):
+            raise ValueError(f"layers of shapes {[(t.n_inputs, t.n_outputs) for t in tiles]} do not connect")
+        self._batch_size, capacity = batch_size, max(batch_size, _PREDICTION_BATCH)
+        self._n_weights = sum(layer.weights.values.size for layer in tiles)
+        levels = [
+            _units(layer.n_inputs, activation if level else "identity", on, capacity, level > 0 and batch_size > 0)
+            for level, (layer, on) in enumerate(zip(tiles, noise, strict=True))
+        ]
+        levels.append(_units(tiles[-1].n_outputs, "identity", Noise(), capacity, batch_size > 0))
+        self._layers = [
+            Layer(
+                below=levels[level],
+                above=levels[level + 1],
+                weights=layer.weights,
+                bias=layer.bias,
+                scale=layer.scale,
+                squares=aligned_zeros(ceil_div(layer.n_inputs, BLOCK), len(layer.scale)),
+                rate_factor=float(learning_rates[level] if batch_size else 0),
+                max_norm=float(max_norm if max_norm and layer is not tiles[-1] else 0),
+            )
+            for level, layer in enumerate(tiles)
+        ]
+        self._table = tabulate(self._layers)
+        self._scratch: list[Scratch] = []
+
+    def outputs(
+        self, data: CheckedRows, rows: NDArray[np.int64] | None = None, n_threads: int = 1, seed: int | None = None
+    ) -> Floats:
+        """The last layer's sums: with dropout off or, given a seed, from the one thinned net that it stands for."""
+        order = np.arange(data.n_rows, dtype=np.int64) if rows is None else self._checked_order(data, rows)
+        results = np.empty((len(order), self._layers[-1].above.count), np.float32)
+        mode, key = (PREDICT, np.uint64(0)) if seed is None else (SAMPLE, np.uint64(seed))
+        chunk = _PREDICTION_BATCH * ceil_div(_WORK_PER_CALL, self._n_weights * _PREDICTION_BATCH)
+        for start in range(0, len(order), chunk):
+            part = slice(start, start + chunk)
+            job = Job(mode, order[part], _PREDICTION_BATCH, key, 0, 0, _NO_RATES, results[part], n_threads)
+            self._run(data, _NO_RULE, job)
+        return results
+
+    def train(
+        self,
+        data: CheckedRows,
+        rows: NDArray[np.int64],
+        schedule: NDArray[np.float64],
+        loss: str,
+        rule: Rule,
+        seed: int,
+        first_step: int,
+        n_threads: int,
+    ) -> Floats:
+        """Take a step for each batch of rows, at `schedule` times the learning rates. Returns each row's loss."""
+        order, top = self._checked_order(data, rows), self._layers[-1]
+        if len(schedule) != ceil_div(len(order), self._batch_size):
+            raise ValueError(f"{len(order)} rows in batches of {self._batch_size} do not make {len(schedule)} steps")
+        fits = data.arrays.targets.shape == (data.n_rows, top.above.count)
+        if not (0 < data.n_classes <= top.above.count if loss == "softmax" else fits):
+            raise ValueError(f"the targets do not suit a net with {top.above.count} outputs")
+        if not len(top.weights.variance if rule.adam else top.weights.velocity):
+            raise ValueError("these layers have no room for the optimiser's moments")
+        losses, rates = np.empty((len(order), 1), np.float32), np.array(schedule, np.float64)
+        job = Job(TRAIN, order, self._batch_size, np.uint64(seed), first_step, LOSSES[loss], rates, losses, n_threads)
+        self._run(data, rule, job)
+        return losses[:, 0]
+
+    @staticmethod
+    def _checked_order(data: CheckedRows, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+        order = np.array(rows, np.int64)
+        if len(order) and order.view(np.uint64).max() >= data.n_rows:  # a negative number counts as huge
+            raise IndexError(f"row numbers must be from 0 to {data.n_rows - 1}")
+        return order
+
+    def _run(self, data: CheckedRows, rule: Rule, job: Job) -> None:
+        first, batch_size = self._layers[0], min(job.batch_size, len(job.order))
+        if data.n_columns != first.below.count:
+            raise ValueError(f"X has {data.n_columns} columns, but the net takes {first.below.count}")
+        entries = _NO_ENTRIES
+        if data.is_sparse and data.n_columns > LISTED_WIDTH:
+            entries = _entries(batch_size + 1, batch_size * data.longest_row + 1, data.n_columns * (job.mode == TRAIN))
+        elif rule.lazy:
+            raise ValueError("lazy updates need wide sparse input")
+        per_batch, per_call = _WORK_PER_THREAD
+        useful = min(self._n_weights * batch_size // per_batch, self._n_weights * len(job.order) // per_call)
+        job = job._replace(n_threads=max(1, min(job.n_threads, useful)))
+        while len(self._scratch) < job.n_threads:
+            self._scratch.append(_scratch(self._batch_size))
+        arguments = (self._table, first, entries, data.arrays, rule, job)
+        run_team(job.n_threads, lambda board, member: program.run(*arguments, self._scratch[member], board))

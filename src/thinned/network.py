@@ -1,0 +1,130 @@
+"""A fitted fully connected net as plain arrays. It predicts and samples; engines only train."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Protocol
+
+import numpy as np
+from scipy.special import expit
+
+from thinned.files import Arrays
+from thinned.kernels.layout import Floats
+from thinned.kernels.rows import CheckedRows, Matrix
+from thinned.kernels.tiles import Tiles
+from thinned.kernels.workspace import Noise, Workspace
+
+_ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
+    "relu": lambda sums: np.maximum(sums, 0),
+    "logistic": expit,
+    "tanh": np.tanh,
+    "identity": lambda sums: sums,
+}
+
+
+class Net(Protocol):
+    """What the code above the engines needs from any fitted net. X is already encoded."""
+
+    def outputs(self, X: Matrix, n_threads: int = 1) -> Floats:
+        """The last layer's sums, of shape (rows, outputs), with dropout off."""
+
+    def samples(self, X: Matrix, seeds: Iterable[int], n_threads: int = 1) -> Iterator[Floats]:
+        """The same from one thinned net per seed. A seed's mask is the same for all rows, in every call."""
+
+    def arrays(self) -> Arrays:
+        """Everything learnt, by name."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Network:
+    """A fitted fully connected net.
+
+    Attributes
+    ----------
+    weights : list of ndarray of shape (inputs, outputs)
+        As used to predict, so under classic scaling they are already multiplied by 1 - p. Read-only.
+    biases : list of ndarray of shape (outputs,)
+    activation : str
+        Of the hidden layers.
+    rates : sequence of float
+        The dropout rate on each layer's inputs.
+    noise : {"bernoulli", "gaussian"}
+    encode : callable or None
+        Turns the data that an estimator takes into this net's inputs.
+    """
+
+    weights: list[Floats]
+    biases: list[Floats]
+    activation: str
+    rates: Sequence[float]
+    noise: str = "bernoulli"
+    encode: Callable[[Any], Matrix] | None = None
+    _idle: list[Workspace] = field(default_factory=list, init=False)
+
+    def __post_init__(self) -> None:
+        shapes = [weights.shape for weights in self.weights]
+        if not (
+            0 < len(shapes) == len(self.biases) == len(self.rates)
+            and all(len(shape) == 2 and min(shape) > 0 for shape in shapes)
+            and all(bias.shape == shape[1:] for bias, shape in zip(self.biases, shapes, strict=True))
+            and all(below[1] == above[0] for below, above in pairwise(shapes))
+        ):
+            raise ValueError(f"weights of shapes {shapes} do not form a net with their biases and dropout rates")
+        for array in (*self.weights, *self.biases):
+            array.flags.writeable = False  # predictions come from a tiled copy, which an edit would not reach
+
+    def __repr__(self) -> str:
+        return f"Network({'-'.join(map(str, self.sizes))}, {self.activation})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Network, (self.weights, self.biases, self.activation, self.rates, self.noise, self.encode)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The numbers of inputs, of each hidden layer's units, and of outputs."""
+        return (len(self.weights[0]), *map(len, self.biases))
+
+    def outputs(self, X: Matrix, n_threads: int = 1) -> Floats:
+        """The last layer's sums for encoded X, with dropout off."""
+        return self._pass(CheckedRows(X), n_threads, None)
+
+    def samples(self, X: Matrix, seeds: Iterable[int], n_threads: int = 1) -> Iterator[Floats]:
+        """The last layer's sums for encoded X, from one thinned net per seed."""
+        data = CheckedRows(X)
+        return (self._pass(data, n_threads, seed) for seed in seeds)
+
+    def activations(self, X: Any, layer: int) -> Floats:
+        """A hidden layer's values, of shape (rows, units), with dropout off.
+
+        X is data as the estimator takes it. Layer 0 is the first hidden layer and -1 the last.
+        """
+        n_hidden = len(self.weights) - 1
+        if not -n_hidden <= layer < n_hidden:
+            raise ValueError(f"layer={layer!r} is out of range: the net has {n_hidden} hidden layers, counted from 0")
+        lower = self.layers(slice(layer % n_hidden + 1))
+        return _ACTIVATIONS[self.activation](lower.outputs(self.encode(X) if self.encode else X))
+
+    def layers(self, span: slice) -> "Network":
+        """The net made of some consecutive layers."""
+        return replace(self, weights=self.weights[span], biases=self.biases[span], rates=self.rates[span])
+
+    def arrays(self) -> Arrays:
+        layers = enumerate(zip(self.weights, self.biases, strict=True))
+        return {
+            f"{i}.{name}": array for i, pair in layers for name, array in zip(("weights", "bias"), pair, strict=True)
+        }
+
+    @cached_property
+    def _tiles(self) -> list[Tiles]:
+        return [Tiles(*layer) for layer in zip(self.weights, self.biases, strict=True)]
+
+    def _pass(self, data: CheckedRows, n_threads: int, seed: int | None) -> Floats:
+        try:
+            workspace = self._idle.pop()  # concurrent callers each get their own
+        except IndexError:
+            noise = [Noise(rate, self.noise == "gaussian") for rate in self.rates]
+            workspace = Workspace(self._tiles, self.activation, noise)
+        outputs = workspace.outputs(data, None, n_threads, seed)
+        self._idle.append(workspace)
+        return outputs

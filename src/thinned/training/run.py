@@ -1,0 +1,183 @@
+"""The training of one network, in slices of about a tenth of a second."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from thinned.engines import Engine, Examples, RowNumbers, make_engine, net_from_arrays
+from thinned.files import Arrays, prefixed, under
+from thinned.losses import error_rates, row_losses
+from thinned.network import Net
+from thinned.recipe import Recipe
+from thinned.seeds import derive_seed
+
+_SLICE_SECONDS = 0.1
+_BLOW_UP = {"softmax": 1e3, "binary": 1e3, "squared": 1e6}  # times the first loss; healthy runs spike far lower
+
+
+class DivergenceError(ValueError):
+    """Training blew up, because its steps were too large."""
+
+
+class Start(NamedTuple):
+    """Where a network's training begins."""
+
+    make_net: Callable[[], Net]  # called late, so that only the nets in training take memory
+    state: Arrays | None = None  # the engine's, if it is to go on exactly
+    epochs: int = 0  # done by earlier fits
+
+
+class Part(NamedTuple):
+    data: Examples
+    rows: RowNumbers
+
+
+class Run:
+    """One network's epochs, history and best weights."""
+
+    def __init__(
+        self, recipe: Recipe, training: Part, validation: Part, start: Start, seed: int, keep_state: bool
+    ) -> None:
+        if recipe.early_stopping and not len(validation.rows):
+            raise ValueError(
+                f"early_stopping=True is not allowed with validation_fraction={recipe.validation_fraction:g} and "
+                f"n_samples={len(training.rows)}, as no rows are held out: pass X_val, or use early_stopping=False"
+            )
+        self.recipe, self.training, self.validation = recipe, training, validation
+        self.history: list[dict[str, float]] = []
+        self.network: Net | None = None  # the best so far; without early stopping, set at the end
+        self.best_epoch = 0  # counted within this run
+        self.final_state: Arrays | None = None
+        self.finished = False
+        self._start, self._seed, self._keep_state = start, seed, keep_state
+        self._engine: Engine | None = None
+        self._resumed_state: Arrays | None = None
+        self._epoch_steps = math.ceil(len(training.rows) / recipe.batch_size)
+        self._step, self._slice_steps, self._order = 0, 1, training.rows
+        self._loss_limit = math.nan
+
+        # A sample keeps the training loss cheap. Against X_val it is no smaller, so that the two compare.
+        n_sampled = min(max(len(training.rows) // 8, 256), 2048)
+        if validation.data is not training.data:
+            n_sampled = max(n_sampled, len(validation.rows))
+        sample = np.random.default_rng(derive_seed(seed, "sample")).permutation(training.rows)[:n_sampled]
+        self._sample = Part(training.data, np.sort(sample))
+
+    @property
+    def progress(self) -> float:
+        return 1.0 if self.finished else (len(self.history) + self._step / self._epoch_steps) / self.recipe.max_iter
+
+    @property
+    def earlier_epochs(self) -> int:
+        return self._start.epochs
+
+    @property
+    def is_between_epochs(self) -> bool:
+        return self._step == 0
+
+    def advance(self, n_threads: int) -> None:
+        """Train for a slice of time, or to the end of the epoch if that comes first."""
+        engine, batch_size = self._engine or self._start_engine(n_threads), self.recipe.batch_size
+        if self._step == 0:
+            shuffler = np.random.default_rng(derive_seed(self._seed, "order", self._start.epochs + len(self.history)))
+            self._order = shuffler.permutation(self.training.rows)
+        stop = min(self._step + self._slice_steps, self._epoch_steps)
+        steps = len(self.history) * self._epoch_steps + np.arange(self._step, stop)
+        factors = self.recipe.rate_factors(steps, self.recipe.max_iter * self._epoch_steps)
+
+        began = time.perf_counter()
+        loss = engine.train(self.training.data, self._order[self._step * batch_size : stop * batch_size], factors)
+        seconds_per_step = (time.perf_counter() - began) / len(steps)
+        self._slice_steps = max(1, min(int(_SLICE_SECONDS / (seconds_per_step + 1e-9)), 64 * self._slice_steps))
+        self._step = stop % self._epoch_steps
+
+        if not math.isfinite(loss):
+            self._check_divergence(loss)
+        if self._step == 0:
+            self._end_epoch(engine, float(factors[-1]))
+        elif loss > self._loss_limit:  # heavy noise or one outlier can do that too
+            self._check_divergence(self._evaluate(engine, self._sample)[0])
+
+    def finish(self) -> None:
+        """Settle on the best weights so far, and free the engine."""
+        if self._engine is not None:
+            is_current = self.is_between_epochs and self.best_epoch == len(self.history)
+            if self.network is None:
+                self.network = self._engine.network()
+            if self._keep_state and is_current:
+                self.final_state = self._engine.state()
+        elif self.network is None and self._start.epochs:  # interrupted before its turn: keep the last fit's
+            self.network, self.final_state = self._start.make_net(), self._start.state
+        self._engine, self.finished = None, True
+
+    def snapshot(self) -> tuple[dict[str, Any], Arrays]:
+        """All that `resume` needs. To be taken between epochs."""
+        state = self._engine.state() if self._engine else self.final_state
+        arrays = prefixed("engine", state or {}) | prefixed("best", self.network.arrays() if self.network else {})
+        progress = {"best_epoch": self.best_epoch, "loss_limit": self._loss_limit, "finished": self.finished}
+        return progress | {"history": list(self.history)}, arrays
+
+    def resume(self, progress: dict[str, Any], arrays: Arrays) -> None:
+        self.history, self.best_epoch = list(progress["history"]), progress["best_epoch"]
+        self.finished, self._loss_limit = progress["finished"], progress["loss_limit"]
+        if best := under("best", arrays):
+            data = self.training.data
+            self.network = net_from_arrays(self.recipe, data.X.shape[1:], data.n_outputs, best)
+        if self.finished:
+            self.final_state = under("engine", arrays) or None
+        else:
+            self._resumed_state = under("engine", arrays)
+
+    def _start_engine(self, n_threads: int) -> Engine:
+        noise_seed = derive_seed(self._seed, "noise", self._start.epochs)
+        engine = make_engine(self.recipe, self.training.data, self._start.make_net(), noise_seed, n_threads)
+        if state := self._resumed_state or self._start.state:
+            engine.restore(state)
+        if math.isnan(self._loss_limit):
+            self._loss_limit = _BLOW_UP[self.training.data.loss] * max(self._evaluate(engine, self._sample)[0], 1.0)
+        self._engine, self._resumed_state = engine, None
+        return engine
+
+    @staticmethod
+    def _evaluate(engine: Engine, part: Part) -> tuple[float, float]:
+        """Loss and error rate, with dropout off and without penalties."""
+        data, rows = part
+        if not len(rows):
+            return math.nan, math.nan
+        outputs, targets, weights = engine.outputs(data, rows), data.targets[rows], data.weights[rows].astype(float)
+        measures = (row_losses(data.loss, outputs, targets), error_rates(data.loss, outputs, targets))
+        loss, error = (float((measure * weights).sum() / weights.sum()) for measure in measures)
+        return loss, error
+
+    def _end_epoch(self, engine: Engine, rate_factor: float) -> None:
+        train_loss, train_error = self._evaluate(engine, self._sample)
+        self._check_divergence(train_loss)
+        validation_loss, validation_error = self._evaluate(engine, self.validation)
+        epoch = len(self.history) + 1
+        if not self.recipe.early_stopping:
+            self.best_epoch = epoch
+        elif self.network is None or validation_loss < self.history[self.best_epoch - 1]["validation_loss"]:
+            self.network, self.best_epoch = engine.network(), epoch
+        self.history.append(
+            {
+                "epoch": self._start.epochs + epoch,
+                "train_loss": train_loss,
+                "validation_loss": validation_loss,
+                "train_error": train_error,
+                "validation_error": validation_error,
+                "learning_rate": rate_factor * max(self.recipe.learning_rate_init),
+            }
+        )
+        if epoch == self.recipe.max_iter or epoch - self.best_epoch >= self.recipe.n_iter_no_change:
+            self.finish()
+
+    def _check_divergence(self, loss: float) -> None:
+        if not loss <= self._loss_limit:
+            rate = max(self.recipe.learning_rate_init)
+            raise DivergenceError(
+                f"training diverged in epoch {self._start.epochs + len(self.history) + 1}: the loss reached {loss:.3g}. "
+                f"Lower learning_rate_init (now {rate:g}), or add warmup or max_norm"
+            )

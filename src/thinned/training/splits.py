@@ -1,0 +1,43 @@
+"""Which rows each network trains on, and which it holds out."""
+
+import numpy as np
+
+from thinned.engines import Examples, RowNumbers
+
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def split_rows(data: Examples, n_networks: int, fraction: float, seed: int) -> list[tuple[RowNumbers, RowNumbers]]:
+    """Training and validation rows for each network. With a fraction of 1 / n_networks these are folds.
+
+    The parts are stratified, by class or by the size of the target. A class's last row always trains.
+    Rows of weight zero are in neither part.
+    """
+    rows = np.flatnonzero(data.weights)
+    if not fraction:
+        return [(rows, rows[:0])] * n_networks
+    rows = np.random.default_rng(seed).permutation(rows)
+    strata = data.targets if data.targets.ndim == 1 else data.targets[:, 0]
+    rows = rows[np.argsort(strata[rows], kind="stable")]
+    # Multiples of the golden ratio spread neighbours evenly, so any stretch of this order is stratified.
+    rows = rows[np.argsort(np.arange(len(rows)) * _GOLDEN % 1)]
+    splits = []
+    for member in range(n_networks):
+        start = len(rows) * member / n_networks
+        count = min(max(round(start + fraction * len(rows)) - round(start), 1), len(rows) - 1)
+        held_out = np.roll(np.arange(len(rows)) < count, round(start))
+        if data.loss != "squared":
+            _release_last_rows(data, rows, held_out)
+        splits.append((np.sort(rows[~held_out]), np.sort(rows[held_out])))
+    return splits
+
+
+def _release_last_rows(data: Examples, rows: RowNumbers, held_out: np.ndarray) -> None:
+    if data.n_outputs > 1 and data.loss == "binary":
+        present = data.targets[rows] > 0
+        untrained = present[:, present.any(axis=0) & ~present[~held_out].any(axis=0)]
+        held_out[untrained.argmax(axis=0)] = False
+    else:
+        labels = data.targets[rows].ravel().astype(np.int64)
+        for label in np.setdiff1d(labels[held_out], np.flatnonzero(np.bincount(labels[~held_out]))):
+            held_out[np.argmax(labels == label)] = False
