@@ -3,52 +3,76 @@
 import numpy as np
 
 from thinned.jit import inline, routine
-from thinned.kernels.bits import lowest, without_lowest
-from thinned.kernels.layout import BLOCK, Entries, Layer, Scratch, Units
+from thinned.kernels.bits import lowest, transpose, without_lowest
+from thinned.kernels.layout import BLOCK, Entries, Layer, Parameters, Scratch, Units
 from thinned.kernels.optimizer import Update, updated
-from thinned.kernels.vector import Vector, dot, load, prefetch, store, width
+from thinned.kernels.vector import Vector, dot, load, prefetch, store, width, zeros
 
 f32, u64 = np.float32, np.uint64
-_AHEAD = 4  # rows: far enough to hide a trip to memory
-
-
-@inline
-def _append(scratch: Scratch, slot: u64, example: int, value: f32) -> None:
-    count = scratch.counts[slot]
-    position = u64(count)
-    scratch.examples[slot, position], scratch.values[slot, position] = example, value
-    scratch.gradients[slot, position] = 0
-    scratch.counts[slot] = count + 1
+_AHEAD = 8  # rows to prefetch: without it, large nets train half as fast
+_DENSE = 24  # survivors in 64 examples, from which it pays to go group by group, with the group's deltas in L1
 
 
 @routine
-def gather_survivors(units: Units, block: int, batch_size: int, scratch: Scratch) -> int:
-    """List the block's survivors by input. Returns the number of inputs."""
-    start = block * BLOCK
-    for slot in range(BLOCK):
-        scratch.inputs[slot], scratch.counts[slot] = start + slot, 0
-    for example in range(batch_size):
-        remaining = units.survivors[block, example]
-        while remaining:
-            slot = lowest(remaining)
-            _append(scratch, slot, example, units.values[example, u64(start) + slot])
-            remaining = without_lowest(remaining)
-    return min(BLOCK, units.count - start)
+def gather_survivors(units: Units, block: int, batch_size: int, scratch: Scratch) -> tuple[int, int]:
+    """List the block's survivors by input. Returns the numbers of inputs and of groups of examples."""
+    start, words, n_groups = block * BLOCK, scratch.words, 0
+    n_inputs = min(BLOCK, units.count - start)
+    for first in range(0, batch_size, BLOCK):
+        for offset in range(BLOCK):
+            words[offset] = units.survivors[block, u64(first + offset)] if first + offset < batch_size else u64(0)
+            if words[offset]:
+                prefetch(units.values, (first + offset, start), zeros(BLOCK))
+                if len(units.deltas):
+                    prefetch(units.deltas, (first + offset, start), zeros(BLOCK))
+        transpose(words)
+        for slot in range(n_inputs):
+            position, remaining = u64(scratch.bounds[n_groups, slot]), words[slot]
+            while remaining:
+                example = u64(first) + lowest(remaining)
+                scratch.examples[slot, position] = example
+                scratch.values[slot, position] = units.values[example, u64(start + slot)]
+                position, remaining = position + u64(1), without_lowest(remaining)
+            scratch.bounds[n_groups + 1, slot] = position
+        n_groups += 1
+
+    n_survivors = 0
+    for slot in range(n_inputs):
+        scratch.inputs[slot] = start + slot
+        n_survivors += scratch.bounds[n_groups, slot]
+    if n_survivors > _DENSE * n_inputs * n_groups:
+        return n_inputs, n_groups
+    for slot in range(n_inputs):
+        scratch.bounds[1, slot] = scratch.bounds[n_groups, slot]
+    return n_inputs, 1
 
 
 @routine
-def gather_entries(entries: Entries, block: int, lazy: bool, scratch: Scratch) -> int:
+def gather_entries(entries: Entries, block: int, lazy: bool, scratch: Scratch) -> tuple[int, int]:
     """The same for wide sparse input. A lazy update's blocks run through the inputs seen, not through all."""
     start = block * BLOCK
     n_inputs = min(BLOCK, (entries.n_seen[0] if lazy else len(entries.first)) - start)
     for slot in range(n_inputs):
         unit = entries.seen[start + slot] if lazy else start + slot
-        scratch.inputs[slot], scratch.counts[slot] = unit, 0
-        entry = entries.first[unit]
+        position, entry = 0, entries.first[unit]
         while entry >= 0:
-            _append(scratch, u64(slot), entries.examples[entry], entries.values[entry])
-            entry = entries.following[entry]
-    return n_inputs
+            scratch.examples[slot, position] = entries.examples[entry]
+            scratch.values[slot, position] = entries.values[entry]
+            position, entry = position + 1, entries.following[entry]
+        scratch.inputs[slot], scratch.bounds[1, slot] = unit, position
+    return n_inputs, 1
+
+
+@inline
+def _prefetch_row(
+    state: Parameters, tile: int, slot: int, n_inputs: int, scratch: Scratch, update: Update, zero: Vector
+) -> None:
+    """Slots past the last one are those of the next tile."""
+    at = (tile, scratch.inputs[slot], 0) if slot < n_inputs else (tile + 1, scratch.inputs[slot - n_inputs], 0)
+    prefetch(state.values, at, zero)
+    prefetch(state.velocity, at, zero)
+    if update.adam:
+        prefetch(state.variance, at, zero)
 
 
 @routine
@@ -57,6 +81,7 @@ def learn_tile(
     tile: int,
     block: int,
     n_inputs: int,
+    n_groups: int,
     scratch: Scratch,
     update: Update,
     propagate: bool,
@@ -66,41 +91,44 @@ def learn_tile(
     """Update the gathered rows of one tile and, to propagate, add the tile's part to their inputs' gradients."""
     state, deltas, column = layer.weights, layer.above.deltas, tile * width(zero)
     squares = zero
-    for slot in range(n_inputs):
-        ahead = slot + _AHEAD
-        upcoming = (tile + (ahead >= n_inputs), scratch.inputs[ahead if ahead < n_inputs else ahead - n_inputs], 0)
-        prefetch(state.values, upcoming, zero)
-        prefetch(state.velocity, upcoming, zero)
-        if update.adam:
-            prefetch(state.variance, upcoming, zero)
+    for group in range(n_groups):
+        for slot in range(n_inputs):
+            if group == n_groups - 1:
+                _prefetch_row(state, tile, slot + _AHEAD, n_inputs, scratch, update, zero)
+            at = (tile, scratch.inputs[slot], 0)
+            gradient = load(scratch.partial, (slot, 0), zero) if group else zero
+            examples, values, below = scratch.examples[slot], scratch.values[slot], scratch.gradients[slot]
+            positions = range(u64(scratch.bounds[group, slot]), u64(scratch.bounds[group + 1, slot]))
+            if propagate:
+                weights = load(state.values, at, zero) * load(layer.scale, (column,), zero)
+                for position in positions:
+                    delta = load(deltas, (examples[position], column), zero)
+                    gradient += values[position] * delta
+                    below[position] = dot(weights, delta) + (below[position] if tile else f32(0))
+            else:
+                for position in positions:
+                    gradient += values[position] * load(deltas, (examples[position], column), zero)
+            if group < n_groups - 1:
+                store(scratch.partial, (slot, 0), gradient)
+                continue
 
-        at = (tile, scratch.inputs[slot], 0)
-        weights, gradient = load(state.values, at, zero) * load(layer.scale, (column,), zero), zero
-        examples, values, below = scratch.examples[slot], scratch.values[slot], scratch.gradients[slot]
-        if propagate:
-            for position in range(scratch.counts[slot]):
-                delta = load(deltas, (examples[position], column), zero)
-                gradient += values[position] * delta
-                below[position] += dot(weights, delta)
-        else:
-            for position in range(scratch.counts[slot]):
-                gradient += values[position] * load(deltas, (examples[position], column), zero)
-
-        weights = updated(weights, gradient, state, at, update)
-        squares += weights * weights
-        # All rows decay through the scale when the update is lazy; `finish_tile` moves it on.
-        store(state.values, at, weights * (f32(1) / (layer.scale[0] * update.kept)) if lazy else weights)
+            weights = load(state.values, at, zero) * load(layer.scale, (column,), zero)
+            weights = updated(weights, gradient, state, at, update)
+            squares += weights * weights
+            # All rows decay through the scale when the update is lazy; `finish_tile` moves it on.
+            store(state.values, at, weights * (f32(1) / (layer.scale[0] * update.kept)) if lazy else weights)
     if layer.max_norm:
         store(layer.squares, (block, column), squares)
 
 
 @routine
-def scatter_gradients(units: Units, n_inputs: int, scratch: Scratch) -> None:
+def scatter_gradients(units: Units, n_inputs: int, n_groups: int, scratch: Scratch) -> None:
     """Complete the deltas of the gathered inputs. Those of dropped units are zero already."""
-    for slot in range(n_inputs):
-        unit = u64(scratch.inputs[slot])
-        for position in range(scratch.counts[slot]):
-            units.deltas[scratch.examples[slot, position], unit] *= scratch.gradients[slot, position]
+    for group in range(n_groups):
+        for slot in range(n_inputs):
+            unit = u64(scratch.inputs[slot])
+            for position in range(u64(scratch.bounds[group, slot]), u64(scratch.bounds[group + 1, slot])):
+                units.deltas[scratch.examples[slot, position], unit] *= scratch.gradients[slot, position]
 
 
 @routine

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.extending import intrinsic
+from numpy.typing import NDArray
 
 from thinned.jit import inline
 
@@ -22,3 +23,18 @@ def lowest(typing_context: Any, word: Any) -> Any:
 @inline
 def without_lowest(word: np.uint64) -> np.uint64:
     return word & (word - np.uint64(1))
+
+
+@inline
+def transpose(words: NDArray[np.uint64]) -> None:
+    """Transpose a 64 × 64 matrix of bits in place, by swapping ever smaller corners."""
+    size, mask = 32, np.uint64(0xFFFFFFFF)
+    while size:
+        for corner in range(0, 64, 2 * size):
+            for row in range(corner, corner + size):
+                upper, lower = np.uint64(row), np.uint64(row + size)
+                difference = ((words[upper] >> np.uint64(size)) ^ words[lower]) & mask
+                words[upper] ^= difference << np.uint64(size)
+                words[lower] ^= difference
+        size //= 2
+        mask ^= mask << np.uint64(size)

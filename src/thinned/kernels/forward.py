@@ -5,7 +5,9 @@ import numpy as np
 from thinned.jit import inline, routine
 from thinned.kernels.bits import lowest, without_lowest
 from thinned.kernels.layout import BLOCK, Entries, Layer
-from thinned.kernels.vector import Vector, load, prefetch, store, width
+from thinned.kernels.vector import Vector, load, prefetch, store, width, zeros
+
+_FEW = 8  # examples, which leave most rows of the weights unread
 
 
 @inline
@@ -20,11 +22,13 @@ def multiply_survivors(layer: Layer, tile: int, examples: range, zero: Vector) -
     column, n_blocks = tile * width(zero), len(layer.below.survivors)
     for block in range(n_blocks):
         start, survivors = block * BLOCK, layer.below.survivors[block]
-        upcoming = start + BLOCK
+        upcoming, credit = start + BLOCK, 0
         for example in examples:
-            if upcoming < start + 2 * BLOCK:
+            credit += BLOCK
+            if credit >= len(examples) >= _FEW:  # fetch the next block's rows at an even pace
                 prefetch(weights, (upcoming, 0), zero)
-                upcoming += 1
+                upcoming, credit = upcoming + 1, credit - len(examples)
+            prefetch(inputs, (example + 4, start), zeros(BLOCK))
             total = load(sums, (example, column), zero) if block else zero
             remaining, values = survivors[example], inputs[example]
             while remaining:

@@ -81,10 +81,12 @@ class Scratch(NamedTuple):
 
     noise: Floats  # (BLOCK,)
     inputs: NDArray[np.int64]  # (BLOCK,)
-    counts: NDArray[np.int64]  # (BLOCK,)
+    words: NDArray[np.uint64]  # (BLOCK,)
+    bounds: NDArray[np.int64]  # (groups + 1, BLOCK): where each group of examples starts in the lists below
     examples: NDArray[np.uint32]  # (BLOCK, examples)
     values: Floats
     gradients: Floats  # of the loss, with respect to those values
+    partial: Floats  # (BLOCK, WIDE): the weights' gradients, from one group of examples to the next
 
 
 class Rule(NamedTuple):

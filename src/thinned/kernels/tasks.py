@@ -47,16 +47,16 @@ def backward(
     lazy = level == 0 and rule.lazy
     for block in blocks:
         if is_listed(level, entries):
-            n_inputs = gather_entries(entries, block, lazy, scratch)
+            n_inputs, n_groups = gather_entries(entries, block, lazy, scratch)
         else:
-            n_inputs = gather_survivors(layer.below, block, batch.size, scratch)
+            n_inputs, n_groups = gather_survivors(layer.below, block, batch.size, scratch)
         for tile in tiles:
             if is_wide(layer):
-                learn_tile(layer, tile, block, n_inputs, scratch, update, level > 0, lazy, zeros(WIDE))
+                learn_tile(layer, tile, block, n_inputs, n_groups, scratch, update, level > 0, lazy, zeros(WIDE))
             else:
-                learn_tile(layer, tile, block, n_inputs, scratch, update, level > 0, lazy, zeros(NARROW))
+                learn_tile(layer, tile, block, n_inputs, n_groups, scratch, update, level > 0, lazy, zeros(NARROW))
         if level > 0:
-            scatter_gradients(layer.below, n_inputs, scratch)
+            scatter_gradients(layer.below, n_inputs, n_groups, scratch)
 
 
 @inline

@@ -21,8 +21,9 @@ LOSSES = {"squared": layout.SQUARED_ERROR, "binary": layout.BINARY_ENTROPY, "sof
 LISTED_WIDTH = 2048  # sparse input that is wider is never spread out into dense rows
 
 _PREDICTION_BATCH = 256
-_WORK_PER_CALL = 2**34  # weights × rows: about 0.1 s, so that Ctrl-C stays live
-_WORK_PER_THREAD = 2**21, 2**25  # weights × rows that pay for a thread's barriers in a batch, and for its start
+# Work is counted in weights × rows.
+_WORK_PER_CALL = 2**34  # a fraction of a second, so that Ctrl-C stays live
+_WORK_PER_BATCH, _WORK_PER_START = 2**22, 2**25  # what pays for one more thread's barriers, and for starting it
 _NO_RULE = Rule(False, 0.0, 0.0, 0.0, 0.0, 0.0, False)
 _NO_RATES = np.empty(0)
 
@@ -69,9 +70,16 @@ def _entries(n_starts: int, n_entries: int, n_inputs: int) -> Entries:
 
 def _scratch(batch_size: int) -> Scratch:
     shape = (BLOCK, batch_size + LINE)
-    inputs, counts = np.zeros(BLOCK + LINE, np.int64), np.zeros(BLOCK + LINE, np.int64)
-    examples = np.zeros(shape, np.uint32)
-    return Scratch(aligned_zeros(BLOCK), inputs, counts, examples, aligned_zeros(*shape), aligned_zeros(*shape))
+    return Scratch(
+        noise=aligned_zeros(BLOCK),
+        inputs=np.zeros(BLOCK, np.int64),
+        words=np.zeros(BLOCK, np.uint64),
+        bounds=np.zeros((ceil_div(batch_size, BLOCK) + 1, BLOCK), np.int64),
+        examples=np.zeros(shape, np.uint32),
+        values=aligned_zeros(*shape),
+        gradients=aligned_zeros(*shape),
+        partial=aligned_zeros(BLOCK if batch_size else 0, WIDE),
+    )
 
 
 _NO_ENTRIES = _entries(0, 0, 0)
@@ -169,9 +177,9 @@ class Workspace:
             entries = _entries(batch_size + 1, batch_size * data.longest_row + 1, data.n_columns * (job.mode == TRAIN))
         elif rule.lazy:
             raise ValueError("lazy updates need wide sparse input")
-        per_batch, per_call = _WORK_PER_THREAD
-        useful = min(self._n_weights * batch_size // per_batch, self._n_weights * len(job.order) // per_call)
-        job = job._replace(n_threads=max(1, min(job.n_threads, useful)))
+        per_batch = _WORK_PER_BATCH if batch_size >= BLOCK else 2 * _WORK_PER_BATCH  # weights change cores more often
+        useful = self._n_weights * min(batch_size / per_batch, len(job.order) / _WORK_PER_START)
+        job = job._replace(n_threads=max(1, min(job.n_threads, int(useful))))
         while len(self._scratch) < job.n_threads:
             self._scratch.append(_scratch(self._batch_size))
         arguments = (self._table, first, entries, data.arrays, rule, job)
