@@ -19,7 +19,7 @@ class Case(NamedTuple):
 
     @property
     def learning_rate(self) -> float:
-        return 0.02 if self.solver == "sgd" else 0.001
+        return 0.05 if self.solver == "sgd" else 0.001
 
     @property
     def rates(self) -> list[float]:

@@ -54,10 +54,11 @@ def measure(case: Case, data: Data, with_compiled: bool) -> dict[str, float]:
     # Three epochs, on fewer rows where the net is large.
     n_rows = min(len(y), max(case.batch_size * int(3e11 // work), 40 * case.batch_size))
     settings = case._asdict()
+    if case in PAPER:
+        settings |= {"learning_rate_init": [0.1] * len(case.hidden) + [0.01], "momentum": 0.95, "warmup": 0.1}
     model = DropoutClassifier(
         settings.pop("hidden"),
-        **settings,
-        learning_rate_init=case.learning_rate,
+        **{"learning_rate_init": case.learning_rate} | settings,
         weight_decay=0.0,
         max_iter=3,
         early_stopping=False,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,11 @@ class ConvNet:
             object.__setattr__(self, name, tuple(map(int, values)))
         if not self.channels:
             raise ValueError("channels=() is not allowed: a ConvNet has at least one convolution")
+
+    def convolutions(self) -> list[tuple[int, int, int, int]]:
+        """Each one's channels, kernel, stride and pooling window."""
+        columns: Any = (self.channels, self.kernel, self.stride, self.pooling)
+        return list(zip(*columns, strict=True))
 
     @property
     def hidden_layer_sizes(self) -> tuple[int, ...]:

@@ -90,18 +90,29 @@ def noise_factor(key: u64, position: int, threshold: u32, gain: f32, gaussian: b
     return gain if is_kept(key, position, threshold) else f32(0)
 
 
+@inline
+def fill_noise(out: NDArray[f32], key: u64, start: int, threshold: u32, gain: f32, gaussian: bool) -> None:
+    """The factors of the positions from `start` on. A loop for each kind of noise, so neither pays for the other."""
+    if gaussian:
+        for i in range(len(out)):
+            out[i] = noise_factor(key, start + i, threshold, gain, True)
+    else:
+        for i in range(len(out)):
+            out[i] = noise_factor(key, start + i, threshold, gain, False)
+
+
 @kernel
-def _fill(out: NDArray[f32], seed: u64, step: int, layer: int, threshold: u32, gain: f32, gaussian: bool) -> None:
+def _fill(
+    out: NDArray[f32], seed: u64, step: int, layer: int, first: int, threshold: u32, gain: f32, gaussian: bool
+) -> None:
     for example in range(out.shape[0]):
-        key = example_key(seed, step, layer, example)
-        for unit in range(out.shape[1]):
-            out[example, unit] = noise_factor(key, unit, threshold, gain, gaussian)
+        fill_noise(out[example], example_key(seed, step, layer, first + example), 0, threshold, gain, gaussian)
 
 
 def training_noise(
-    seed: int, step: int, layer: int, shape: tuple[int, int], rate: float, gaussian: bool = False
+    seed: int, step: int, layer: int, shape: tuple[int, int], rate: float, gaussian: bool = False, first: int = 0
 ) -> NDArray[f32]:
-    """The factors, of shape (examples, units), that a training step applies to one layer's inputs."""
-    out = np.empty(shape, f32)
-    _fill(out, u64(seed), step, layer, u32(drop_threshold(rate)), f32(noise_gain(rate, gaussian)), gaussian)
+    """The factors, of shape (examples, units), that a step applies to a layer's inputs, from that example on."""
+    out, threshold = np.empty(shape, f32), u32(drop_threshold(rate))
+    _fill(out, u64(seed), step, layer, first, threshold, f32(noise_gain(rate, gaussian)), gaussian)
     return out

@@ -14,12 +14,14 @@ from thinned.kernels.layout import Floats
 from thinned.kernels.rows import CheckedRows, Matrix
 from thinned.kernels.tiles import Tiles
 from thinned.kernels.workspace import Noise, Workspace
+from thinned.seeds import derive_seed
 
 _ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "relu": lambda sums: np.maximum(sums, 0),
     "logistic": expit,
     "tanh": np.tanh,
     "identity": lambda sums: sums,
+    "maxout": lambda sums: np.maximum(sums[:, ::2], sums[:, 1::2]),
 }
 
 
@@ -68,7 +70,7 @@ class Network:
             0 < len(shapes) == len(self.biases) == len(self.rates)
             and all(len(shape) == 2 and min(shape) > 0 for shape in shapes)
             and all(bias.shape == shape[1:] for bias, shape in zip(self.biases, shapes, strict=True))
-            and all(below[1] == above[0] for below, above in pairwise(shapes))
+            and all(below[1] == self._pieces * above[0] for below, above in pairwise(shapes))
         ):
             raise ValueError(f"weights of shapes {shapes} do not form a net with their biases and dropout rates")
         for array in (*self.weights, *self.biases):
@@ -83,7 +85,11 @@ class Network:
     @property
     def sizes(self) -> tuple[int, ...]:
         """The numbers of inputs, of each hidden layer's units, and of outputs."""
-        return (len(self.weights[0]), *map(len, self.biases))
+        return (*map(len, self.weights), len(self.biases[-1]))
+
+    @property
+    def _pieces(self) -> int:
+        return 2 if self.activation == "maxout" else 1
 
     def outputs(self, X: Matrix, n_threads: int = 1) -> Floats:
         """The last layer's sums for encoded X, with dropout off."""
@@ -119,7 +125,15 @@ class Network:
     def _tiles(self) -> list[Tiles]:
         return [Tiles(*layer) for layer in zip(self.weights, self.biases, strict=True)]
 
+    @cached_property
+    def _first_and_rest(self) -> tuple["Network", "Network"]:
+        return replace(self.layers(slice(1)), activation="identity"), self.layers(slice(1, None))
+
     def _pass(self, data: CheckedRows, n_threads: int, seed: int | None) -> Floats:
+        if self.activation == "maxout" and len(self.weights) > 1:  # the kernels lack it, so go layer by layer
+            first, rest = self._first_and_rest
+            hidden = CheckedRows(_ACTIVATIONS["maxout"](first._pass(data, n_threads, seed)))
+            return rest._pass(hidden, n_threads, None if seed is None else derive_seed(seed, "above"))
         try:
             workspace = self._idle.pop()  # concurrent callers each get their own
         except IndexError:

@@ -19,6 +19,7 @@ import pyarrow.compute as pc
 from thinned.data import parsing
 from thinned.data.columns import infinite
 from thinned.data.encoder import Encoder
+from thinned.data.images import read_images
 from thinned.data.matrices import read_matrix
 from thinned.data.options import ReadOptions
 from thinned.data.parsing import DataWarning, Spelling
@@ -27,6 +28,7 @@ from thinned.data.table import ATTRS_KEY, find_columns, fold, is_text, resolve_k
 
 Part = Literal["train", "test"]
 _INFER = ReadOptions()
+_BATCH_IMAGES = 512
 
 
 class Dataset(NamedTuple):
@@ -43,18 +45,22 @@ def read_dataset(
     options: ReadOptions = _INFER,
     part: Part = "train",
     width: int | None = None,
+    image_shape: tuple[int, ...] | None = None,
 ) -> Dataset:
-    """Read a whole file, or a folder of idx files.
+    """Read a whole file, or a folder of idx files or of images.
 
     Parameters
     ----------
     target : name or names of the target columns. Formats that carry their own labels don't use it.
     like : a fitted encoder; only its columns are read, with the kinds and spellings that it learnt.
-    part : which half of an idx folder or an npz file that has two.
+    part : which half of a folder or an npz file that has two.
     width : the columns to which an svmlight file is padded or cut; by default those of ``like``.
+    image_shape : the (channels, height, width) to which image files are brought; by default at most 64 a side.
     """
     path, targets = Path(path), [target] if isinstance(target, str) else list(target or ())
     with _naming(path):
+        if images := read_images(path, part, image_shape):
+            return Dataset(images.X, images.y, () if images.y is None else ("y",))
         if found := read_matrix(path, part, like.n_features if like and not width else width):
             X, y = found
             if y is None:
@@ -82,6 +88,7 @@ def stream_rows(
     keep: Sequence[str] = (),
     part: Part = "test",
     width: int | None = None,
+    image_shape: tuple[int, ...] | None = None,
 ) -> Iterator[tuple[Any, pd.DataFrame]]:
     """Yield chunks of rows in file order, each with a frame of the ``keep`` columns as text.
 
@@ -89,12 +96,15 @@ def stream_rows(
     """
     path = Path(path)
     with _naming(path):
-        if found := read_matrix(path, part, like.n_features if like and not width else width):
+        images = read_images(path, part, image_shape)
+        if found := images or read_matrix(path, part, like.n_features if like and not width else width):
             if keep:
                 raise ValueError(f"this format has no column names, so {keep[0]!r} can't be kept")
-            for start in range(0, found[0].shape[0], BATCH_ROWS):
-                X = found[0][start : start + BATCH_ROWS]
-                yield X, pd.DataFrame(index=range(X.shape[0]))
+            step = _BATCH_IMAGES if images else BATCH_ROWS
+            for start in range(0, found[0].shape[0], step):
+                X = found[0][start : start + step]
+                names = {"file": images.files[start : start + step]} if images and images.files else {}
+                yield X, pd.DataFrame(names, index=range(X.shape[0]))
             return
 
         sheet = open_sheet(path, options, _known_names(like))

@@ -225,6 +225,10 @@ class NetworkEstimator(BaseEstimator, Settings):
         return self._fitted.encoder
 
     @property
+    def target_names_(self) -> tuple[str, ...] | None:
+        return self._fitted.targets.names
+
+    @property
     def n_features_in_(self) -> int:
         return self._fitted.encoder.n_features
 

@@ -92,6 +92,10 @@ class DropoutClassifier(ClassifierMixin, SupervisedEstimator):
         return self._classes.classes
 
     @property
+    def is_multilabel_(self) -> bool:
+        return self._classes.is_multilabel
+
+    @property
     def _classes(self) -> Classes:
         return cast(Classes, self._fitted.targets)
 

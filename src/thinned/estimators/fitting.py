@@ -132,5 +132,6 @@ class Fit:
             pairs, count = zip(model.networks, runs, strict=True), calibration.MOST_ROWS // len(runs) + 1
             parts = [part([network], *run.validation, count) for network, run in pairs if len(run.validation.rows)]
         if parts:
-            return replace(model, calibration=calibration.calibrate(parts))
+            held_out = runs[0].validation.rows if self.validation is None else None
+            return replace(model, calibration=calibration.calibrate(parts), held_out=held_out)
         return replace(model, calibration=calibration.from_training_rows(part(model.networks, *runs[0].training, 512)))

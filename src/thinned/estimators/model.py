@@ -8,12 +8,12 @@ import numpy as np
 
 from thinned.convnet import ConvNet
 from thinned.data import Encoder
-from thinned.engines import net_from_arrays
+from thinned.engines import RowNumbers, net_from_arrays
 from thinned.estimators.calibration import Calibration
 from thinned.estimators.inputs import ArrayEncoder, InputEncoder, input_shape
 from thinned.estimators.targets import Classes, Targets, Values
 from thinned.files import Arrays, prefixed, under
-from thinned.network import Net, Network
+from thinned.network import Net
 from thinned.recipe import Recipe
 
 HISTORY_COLUMNS = (
@@ -38,11 +38,11 @@ class Model:
     states: list[Arrays | None]  # the engines', where training is to go on
     seed: int
     calibration: Calibration
+    held_out: RowNumbers | None = None  # the rows of X that the first network never saw; not saved
 
     def __post_init__(self) -> None:
         for member, network in enumerate(self.networks):
-            if isinstance(network, Network):
-                self.networks[member] = replace(network, encode=self.encoder.transform)
+            self.networks[member] = replace(network, encode=self.encoder.transform)  # type: ignore[type-var]
 
     def epochs(self, member: int) -> int:
         return int(np.count_nonzero(self.history[:, 0] == member))

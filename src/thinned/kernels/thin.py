@@ -7,7 +7,7 @@ from thinned.elementary import logistic, tanh
 from thinned.jit import inline, routine
 from thinned.kernels.layout import BLOCK, LOGISTIC, PREDICT, RELU, TANH, TRAIN, Batch, Entries, Floats, Rows, Units
 from thinned.kernels.vector import Vector, load, nonzero_bits, store, where_positive, zeros
-from thinned.masks import example_key, noise_factor
+from thinned.masks import example_key, fill_noise, noise_factor
 
 f32, u64 = np.float32, np.uint64
 
@@ -22,15 +22,9 @@ def _noise(units: Units, batch: Batch, key: u64, start: int, factors: Floats) ->
     zero = zeros(BLOCK)
     if batch.mode == PREDICT:
         return zero + units.test_gain
-    # A loop for each kind of noise, so that neither pays for the other.
-    if units.gaussian:
-        for lane in range(BLOCK):
-            factors[lane] = noise_factor(key, start + lane, units.threshold, units.gain, True)
-    elif units.threshold:
-        for lane in range(BLOCK):
-            factors[lane] = noise_factor(key, start + lane, units.threshold, units.gain, False)
-    else:
+    if not (units.gaussian or units.threshold):
         return zero + units.gain
+    fill_noise(factors[:BLOCK], key, start, units.threshold, units.gain, units.gaussian)
     return load(factors, (0,), zero)
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from thinned import distributed
 from thinned.engines import Engine, Examples, RowNumbers, make_engine, net_from_arrays
 from thinned.files import Arrays, prefixed, under
 from thinned.losses import error_rates, row_losses
@@ -91,7 +92,10 @@ class Run:
         began = time.perf_counter()
         loss = engine.train(self.training.data, self._order[self._step * batch_size : stop * batch_size], factors)
         seconds_per_step = (time.perf_counter() - began) / len(steps)
-        self._slice_steps = max(1, min(int(_SLICE_SECONDS / (seconds_per_step + 1e-9)), 64 * self._slice_steps))
+        affordable = min(int(_SLICE_SECONDS / (seconds_per_step + 1e-9)), 64 * self._slice_steps, 2**20)
+        self._slice_steps = (
+            distributed.from_first_rank(max(affordable, 1)) if self.recipe.engine == "torch" else max(affordable, 1)
+        )
         self._step = stop % self._epoch_steps
 
         if not math.isfinite(loss):

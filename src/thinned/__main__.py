@@ -1,0 +1,3 @@
+from thinned.cli import main
+
+main()

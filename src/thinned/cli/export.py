@@ -1,0 +1,18 @@
+"""Write a model as an ONNX graph, with its encoding of the columns."""
+
+import argparse
+from pathlib import Path
+
+from thinned.cli.console import say
+from thinned.cli.inputs import check_outputs, load_predictor
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path)
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE.onnx")
+
+
+def run(options: argparse.Namespace) -> None:
+    check_outputs([options.output], [options.model])
+    load_predictor(options.model).to_onnx(options.output)
+    say(f"Wrote {options.output}.")

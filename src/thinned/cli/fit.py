@@ -1,0 +1,207 @@
+"""Train a model on a data file, and save it."""
+
+import argparse
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from thinned import distributed
+from thinned.cli.console import say, say_table
+from thinned.cli.evaluate import say_scores
+from thinned.cli.inputs import (
+    add_reading_options,
+    as_images,
+    check_outputs,
+    labelled,
+    read_options,
+    read_test_set,
+    take_rows,
+)
+from thinned.cli.settings import add_settings, as_options, given_settings
+
+_MOST_COLUMNS_LISTED = 60
+_MOST_NUMBERED_CLASSES = 20
+_SHOWN = (
+    "hidden_layer_sizes",
+    "dropout",
+    "input_dropout",
+    "weight_decay",
+    "learning_rate_init",
+    "max_iter",
+    "n_networks",
+)
+
+
+def _column_kind(text: str) -> tuple[str, str]:
+    name, equals, kind = text.rpartition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not like NAME=KIND")
+    return name, kind
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", type=Path, help="CSV, Parquet, xlsx, npz or svmlight, or a folder of idx files or images")
+    add("--target", action="append", metavar="COLUMN", help="the column to predict; repeat it for several")
+    add("-o", "--output", type=Path, default=Path("model.thinned"), metavar="MODEL", help="default: %(default)s")
+    add("--task", choices=["classification", "regression"], help="by default inferred from the target")
+    add(
+        "--column",
+        action="append",
+        type=_column_kind,
+        default=[],
+        metavar="NAME=KIND",
+        help="number, category, date, text or ignore",
+    )
+    add("--test", type=Path, metavar="DATA", help="held-out data to score the model on")
+    add("--tune", type=float, metavar="SECONDS", help="search for better settings for this long")
+    add("--storage", metavar="URL", help="a file or database in which searches resume, and share their trials")
+    add("--report", type=Path, metavar="FILE.html", help="write a page on how well the model fits")
+    add(
+        "--compare", action="store_true", help="in the report, also train without regularisers and with other strengths"
+    )
+    add("--checkpoint", type=Path, metavar="PATH", help="keep the state here; the same command resumes from it")
+    add("-q", "--quiet", action="store_true", help="show no progress bar")
+    add_settings(parser)
+    add_reading_options(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    for name, needed in (("compare", "report"), ("storage", "tune")):
+        if getattr(options, name) and getattr(options, needed) is None:
+            raise ValueError(f"--{name} needs --{needed}")
+    check_outputs([options.output, options.report, options.checkpoint], [options.data, options.test])
+    if options.test:
+        options.test.stat()
+    with _process_group(options.device):
+        model, X, y = _prepare(options)
+        model = _train(model, X, y, options)
+        if distributed.rank():
+            return
+    _assess(model, X, y, options)
+
+
+@contextmanager
+def _process_group(device: str | None) -> Iterator[None]:
+    """Join the other processes, if torchrun started several."""
+    if int(os.environ.get("WORLD_SIZE", "1")) < 2:
+        yield
+        return
+    import torch
+
+    if device == "cuda":
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    torch.distributed.init_process_group("nccl" if device and device.startswith("cuda") else "gloo")
+    try:
+        yield
+    finally:
+        torch.distributed.destroy_process_group()
+
+
+def _prepare(options: argparse.Namespace) -> tuple[Any, Any, Any]:
+    from thinned import DropoutClassifier, DropoutRegressor
+    from thinned.data import read_dataset
+
+    reading = replace(read_options(options), column_types=dict(options.column))
+    image_shape = options.image_size and (3, options.image_size, options.image_size)
+    if image_shape is not None and options.image_size < 1:
+        raise ValueError(f"--image-size {options.image_size} is not allowed: use at least 1")
+    X, y = labelled(read_dataset(options.data, options.target, options=reading, image_shape=image_shape), options.data)
+    if image_shape and X.shape[1:] != image_shape:
+        raise ValueError("--image-size is only for a folder of image files")
+    if not hasattr(X, "columns") and (options.target or options.column):
+        raise ValueError(f"{options.data} has labels of its own and no column names: leave out --target and --column")
+    settings = given_settings(options, has_images=len(X.shape) > 2) | {"verbose": not options.quiet}
+    X = as_images(X) if "network" in settings else X
+
+    task, reason = (options.task, "as asked") if options.task else _infer_task(y, has_own_labels=not options.target)
+    say(f"{X.shape[0]:,} rows. Task: {task} ({reason}).")
+    if task == "regression":
+        if "class_weight" in settings:
+            raise ValueError("--class-weight needs --task classification")
+        return DropoutRegressor(**settings), X, y
+    if y.ndim == 1 and y.dtype.kind == "f":
+        y = y.astype(str)  # fractions, as labels
+    if isinstance(weights := settings.get("class_weight"), dict):
+        labels = {str(label): label for label in set(y)}
+        settings["class_weight"] = {labels.get(label, label): weight for label, weight in weights.items()}
+    return DropoutClassifier(**settings), X, y
+
+
+def _infer_task(y: Any, has_own_labels: bool) -> tuple[str, str]:
+    import numpy as np
+    import pandas as pd
+
+    values = np.asarray(y)
+    count = len(pd.unique(values.ravel()))
+    if values.ndim > 1:
+        is_labels = np.isin(values, (0, 1)).all()
+    elif values.dtype.kind in "iuf":
+        most = len(values) // 5 if has_own_labels else min(_MOST_NUMBERED_CLASSES, len(values) // 2)
+        is_labels = count <= 2 or (values.dtype.kind != "f" and count <= most)
+    else:
+        is_labels = True
+    return "classification" if is_labels else "regression", f"{count:,} distinct values in the target; see --task"
+
+
+def _train(model: Any, X: Any, y: Any, options: argparse.Namespace) -> Any:
+    began = time.perf_counter()
+    if options.tune is None:
+        model.fit(X, y)
+    else:
+        from thinned import tune
+
+        say(f"Tuning for {options.tune:g} s.")
+        search = tune(model, X, y, options.tune, storage=options.storage)
+        model = search.best_estimator_
+        say(
+            f"{len(search.trials_)} trials. Validation loss {search.best_score_:.4f}; {search.default_score_:.4f} at the defaults."
+        )
+    model.save(options.output)
+    columns = model.encoder_.describe()
+    if len(columns) > _MOST_COLUMNS_LISTED:
+        kinds = [kind for _, kind, _ in columns]
+        say("Columns: " + ", ".join(f"{kinds.count(kind):,} {kind}" for kind in dict.fromkeys(kinds)) + ".")
+        columns = [column for column in columns if column[1] != "number" and hasattr(X, "columns")][
+            :_MOST_COLUMNS_LISTED
+        ]
+    say_table(columns, indent="  ")
+    chosen = {name: getattr(model.recipe_, name) for name in _SHOWN}
+    chosen |= {name: chosen[name][0] for name in ("dropout", "learning_rate_init") if len(set(chosen[name])) == 1}
+    say(f"Settings: {as_options(chosen)}")
+    say(f"Trained on the {model.engine_} engine in {time.perf_counter() - began:.1f} s. Saved {options.output}.")
+    return model
+
+
+def _assess(model: Any, X: Any, y: Any, options: argparse.Namespace) -> None:
+    import numpy as np
+
+    from thinned.report import diagnose, held_out_network
+
+    training = X, y
+    if options.test:
+        X_held, y_held = read_test_set(model, options.test, options.target, options)
+        say_scores("Test", model, X_held, y_held)
+    elif found := held_out_network(model):
+        model, rows = found
+        X_held, y_held = take_rows(X, rows), take_rows(y, rows)
+        say_scores("Validation", model, X_held, y_held)
+        training = (
+            tuple(take_rows(part, np.setdiff1d(np.arange(len(y)), rows)) for part in training)
+            if options.compare
+            else training
+        )
+    elif options.report:
+        raise ValueError("--report needs held-out rows: give --test, or leave early stopping on")
+    else:
+        return
+    diagnosis = diagnose(model, X_held, y_held, compare=training if options.compare else None)
+    advice = f" Try {as_options(diagnosis.settings)}" if diagnosis.settings else ""
+    say(f"Verdict: {diagnosis.verdict}. {diagnosis.evidence[0]}{advice}")
+    if options.report:
+        diagnosis.to_html(options.report)
+        say(f"Wrote {options.report}.")

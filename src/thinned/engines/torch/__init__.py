@@ -1,0 +1,7 @@
+"""The engine for any device and any `nn.Module`, on one process or many."""
+
+import thinned.torch  # noqa: F401  (first, for its message when PyTorch is missing)
+from thinned.engines.torch.engine import TorchEngine
+from thinned.engines.torch.net import ModuleNet
+
+__all__ = ["ModuleNet", "TorchEngine"]

@@ -1,0 +1,187 @@
+"""Training steps in PyTorch. In a process group, each rank takes its share of every batch."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+import thinned.torch as tt
+from thinned import distributed
+from thinned.convnet import ConvNet
+from thinned.engines.base import Examples, RowNumbers
+from thinned.engines.torch.devices import borrowed, find_device, has_bfloat16, reseed, to_tensor
+from thinned.engines.torch.net import ModuleNet, apply, batches, to_arrays, weight_layers
+from thinned.engines.torch.stack import Stack, thinner
+from thinned.files import Arrays, prefixed, under
+from thinned.kernels.layout import Floats
+from thinned.losses import Loss
+from thinned.network import Net, Network
+from thinned.recipe import Recipe
+from thinned.seeds import derive_seed
+
+_MOST_ON_DEVICE = 2**32  # bytes of data; more than that goes over batch by batch
+
+
+def _row_losses(loss: Loss, outputs: Tensor, targets: Tensor) -> Tensor:
+    if loss == "softmax":
+        return F.cross_entropy(outputs, targets.long(), reduction="none")
+    if loss == "binary":
+        return F.binary_cross_entropy_with_logits(outputs, targets, reduction="none").sum(1)
+    return (outputs - targets).square().mean(1)
+
+
+def _share(n_rows: int) -> slice:
+    rank, n_ranks = distributed.rank(), distributed.n_ranks()
+    return slice(n_rows * rank // n_ranks, n_rows * (rank + 1) // n_ranks)
+
+
+def _summed_over_ranks(tensor: Tensor) -> Tensor:
+    if distributed.n_ranks() > 1:
+        torch.distributed.all_reduce(tensor)
+    return tensor
+
+
+class TorchEngine:
+    def __init__(self, recipe: Recipe, data: Examples, start: Network | ModuleNet, seed: int, n_threads: int) -> None:
+        self._recipe, self._seed, self._step, self._n_threads = recipe, seed, 0, n_threads
+        self._device = find_device(recipe.device)
+        self._is_classic = recipe.scaling == "classic"
+        self._module = Stack.of_network(start) if isinstance(start, Network) else start.module
+        if not isinstance(self._module, Stack) and (self._is_classic or recipe.noise == "gaussian"):
+            raise ValueError(
+                "scaling and noise are not allowed with your own network: use thinned.torch's layers in it"
+            )
+        self._module.to(self._device)
+        self._in_bfloat16 = isinstance(recipe.network, ConvNet) and has_bfloat16(self._device)
+        if isinstance(recipe.network, ConvNet):
+            self._module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._apply_test_gains(self._module, power=-1)
+        self._optimizer = self._make_optimizer()
+        self._trained: nn.Module = self._module
+        if distributed.n_ranks() > 1:
+            self._trained = nn.parallel.DistributedDataParallel(self._module)
+        self._resident: dict[Examples, list[Any]] = {}
+
+    def train(self, data: Examples, rows: RowNumbers, rate_factors: NDArray[np.float64]) -> float:
+        recipe, total = self._recipe, torch.zeros((), device=self._device)
+        order, size = to_tensor(np.append(rows, [0, len(data) - 1]), self._device), recipe.batch_size
+        self._module.train()
+        with borrowed(self._device, self._n_threads), torch.enable_grad():
+            for first, factor in zip(range(0, len(rows), size), rate_factors.tolist(), strict=True):
+                batch = order[first : min(first + size, len(rows))]
+                share = _share(len(batch))
+                n_own = share.stop - share.start
+                # Rows of no weight make up at least two: every rank must step, and batch normalisation needs them.
+                X, targets, weights = self._batch(data, torch.cat([batch[share], order[len(rows) + n_own :]]))
+                if not isinstance(self._module, Stack):
+                    reseed(self._device, derive_seed(self._seed, f"rank {distributed.rank()}", self._step))
+                with self._precision():
+                    outputs = apply(
+                        self._trained, X, thinner(recipe, self._seed, self._step, share.start, self._is_classic)
+                    )
+                loss = (_row_losses(data.loss, outputs.float(), targets) * weights)[:n_own].sum()
+                self._optimizer.zero_grad()
+                (loss * (distributed.n_ranks() / len(batch))).backward()  # the ranks' gradients are averaged
+                for group in self._optimizer.param_groups:
+                    group["lr"] = group["peak_lr"] * factor
+                self._optimizer.step()
+                total += loss.detach()
+                self._step += 1
+        for buffer in self._module.buffers() if distributed.n_ranks() > 1 else ():
+            torch.distributed.broadcast(buffer, 0)
+        return _summed_over_ranks(total).item() / len(rows)
+
+    @torch.no_grad()
+    def outputs(self, data: Examples, rows: RowNumbers) -> Floats:
+        outputs, share = torch.zeros(len(rows), data.n_outputs, device=self._device), _share(len(rows))
+        own_rows, rates = to_tensor(rows[share], self._device), self._recipe.rates
+        thin = (lambda layer, x: x * (1 - rates[layer])) if self._is_classic else None
+        self._module.eval()
+        with borrowed(self._device, self._n_threads), self._precision():
+            for part in batches(len(own_rows), data.X.shape[1:]) if len(own_rows) else ():
+                outputs[share][part] = apply(self._module, self._batch(data, own_rows[part])[0], thin)
+        return _summed_over_ranks(outputs).cpu().numpy()
+
+    def network(self) -> Net:
+        recipe, module = self._recipe, copy.deepcopy(self._module).cpu().eval()
+        self._apply_test_gains(module, power=1)
+        net = ModuleNet(module, recipe)
+        if recipe.network is not None:
+            return net
+        weights = [np.ascontiguousarray(matrix) for matrix in net.weights]
+        return Network(weights, net.biases, recipe.activation, recipe.rates, recipe.noise)
+
+    def state(self) -> Arrays:
+        state = {"seed": np.array(self._seed, np.uint64), "step": np.array(self._step, np.uint64)}
+        for index, moments in self._optimizer.state_dict()["state"].items():
+            state |= prefixed(f"moments.{index}", to_arrays({k: v for k, v in moments.items() if v is not None}))
+        return state | prefixed("module", to_arrays(self._module.state_dict()))
+
+    def restore(self, state: Arrays) -> None:
+        self._seed, self._step = int(state["seed"]), int(state["step"])
+        self._module.load_state_dict({name: torch.tensor(array) for name, array in under("module", state).items()})
+        parameters = [parameter for group in self._optimizer.param_groups for parameter in group["params"]]
+        for index, parameter in enumerate(parameters):
+            for name, array in under(f"moments.{index}", state).items():
+                # A fused optimiser needs the moments laid out in memory like their parameter.
+                like = torch.empty((), device=self._device) if name == "step" else torch.empty_like(parameter)
+                self._optimizer.state[parameter][name] = like.copy_(torch.tensor(array))
+
+    def _precision(self) -> Any:
+        return torch.autocast(self._device.type, torch.bfloat16, enabled=self._in_bfloat16)
+
+    def _batch(self, data: Examples, rows: Tensor) -> list[Tensor]:
+        """Inputs, targets and weights. Arrays move to an accelerator once, and stay."""
+        if data not in self._resident:
+            self._resident[data] = [
+                to_tensor(part, self._device)
+                if self._device.type != "cpu" and isinstance(part, np.ndarray) and part.nbytes < _MOST_ON_DEVICE
+                else part
+                for part in (data.X, data.targets, data.weights)
+            ]
+        return [
+            part[rows] if isinstance(part, Tensor) else to_tensor(part[rows.cpu().numpy()], self._device)
+            for part in self._resident[data]
+        ]
+
+    @torch.no_grad()
+    def _apply_test_gains(self, module: nn.Module, power: int) -> None:
+        for layer, rate in (
+            zip(weight_layers(module).values(), self._recipe.rates, strict=True) if self._is_classic else ()
+        ):
+            layer.weight *= (1 - rate) ** power
+
+    def _make_optimizer(self) -> torch.optim.Optimizer:
+        recipe, module = self._recipe, self._module
+        parts = module.layers if isinstance(module, Stack) else [module]
+        groups = [
+            group | {"lr": rate, "peak_lr": rate}
+            for part, rate in zip(parts, recipe.learning_rate_init, strict=True)
+            for group in tt.param_groups(part, recipe.weight_decay)
+            if group["params"]
+        ]
+        fused = self._device.type in ("cpu", "cuda")
+        if recipe.solver == "adam":
+            optimizer: torch.optim.Optimizer = torch.optim.AdamW(
+                groups, betas=(recipe.momentum, recipe.beta_2), fused=fused
+            )
+        else:  # SGD's own weight_decay is an L2 penalty, so ours goes under another name
+            renamed = [group | {"decoupled": group["weight_decay"], "weight_decay": 0} for group in groups]
+            optimizer = torch.optim.SGD(renamed, momentum=recipe.momentum, fused=fused)
+        if recipe.l2 or recipe.l1 or recipe.max_norm:
+            output_layer = list(weight_layers(module))[-1:] if recipe.max_norm else []
+            tt.regularize(module, optimizer, recipe.l2, recipe.l1, recipe.max_norm, max_norm_exclude=output_layer)
+        if recipe.solver == "sgd" and recipe.weight_decay:
+            optimizer.register_step_pre_hook(_decay)  # after the hook that adds L2's gradient
+        return optimizer
+
+
+@torch.no_grad()
+def _decay(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+    for group in optimizer.param_groups:
+        for parameter in group["params"] if group["decoupled"] else ():
+            parameter *= 1 - group["lr"] * group["decoupled"]

@@ -1,0 +1,89 @@
+"""The fitted encoders as ONNX nodes."""
+
+import re
+
+import numpy as np
+
+from thinned.data import Encoder
+from thinned.data.columns import Column
+from thinned.data.numbers import BINARY, SOFT, Numbers
+from thinned.estimators.inputs import ArrayEncoder, InputEncoder
+from thinned.export.builder import Builder
+
+_SPACE = r"[\s\p{Z}]"
+_FLOAT32_REACH = 16  # how many spreads from zero a column may lie before float32 inputs would cost precision
+
+
+def encode(node: Builder, encoder: InputEncoder) -> str:
+    """Declares the graph's inputs, and returns the float32 features."""
+    if isinstance(encoder, ArrayEncoder):
+        X = node.input("X", np.float32, *encoder.shape)
+        if encoder.offset is None or encoder.scale is None:
+            return X
+        offset, scale = (
+            a.astype(np.float32).reshape(-1, *[1] * (len(encoder.shape) - 1)) for a in (encoder.offset, encoder.scale)
+        )
+        return node("Div", node("Sub", X, offset), scale)
+    return _encode_table(node, encoder)
+
+
+def _encode_table(node: Builder, encoder: Encoder) -> str:
+    names, numbers = [name for name, _, _ in encoder.describe()], encoder.numbers
+    if refused := [f"{name!r} ({kind})" for name, kind, _ in encoder.describe() if kind in ("date", "text")]:
+        raise ValueError(
+            f"ONNX export cannot encode the columns {', '.join(refused)}: turn them into numbers, or fit without them"
+        )
+    numeric, categorical = (
+        [j for j, c in enumerate(encoder.columns) if c.kind == kind] for kind in ("number", "category")
+    )
+    dtype = np.float32 if (np.abs(numbers.centre) <= _FLOAT32_REACH * numbers.scale).all() else np.float64
+    parts = []
+    if not categorical:
+        parts.append(node("Gather", node.input("X", dtype, encoder.n_features), numeric, axis=1))
+    elif numeric:
+        parts.append(node("Concat", *(node.input(names[j], dtype, 1) for j in numeric), axis=1))
+    parts = [_encode_numbers(node, node.cast(x, np.float64), numbers) for x in parts]
+    parts += [_one_hot(node, node.input(names[j], object, 1), encoder.columns[j]) for j in categorical]
+    return node("Concat", *parts, axis=1)
+
+
+def _encode_numbers(node: Builder, x: str, numbers: Numbers) -> str:
+    """Every feature is the lesser of a rising and a falling line in its column's z, between two bounds."""
+    is_gap = node("IsNaN", x)
+    z = node("Div", node("Sub", node("Where", is_gap, numbers.fill, x), numbers.centre), numbers.scale)
+    z = node("Clip", z, -1e6, 1e6)
+    softened = node("Div", z, node("Sqrt", node("Add", node("Mul", node("Mul", z, z), 1 / 9), 1.0)))
+    z = node("Where", numbers.squash == SOFT, softened, z)
+
+    lines = []  # slope and intercept, twice; bounds; whether the feature flags gaps
+    for squash, count, knots, flags in zip(
+        numbers.squash, numbers.n_knots, numbers.knots, numbers.flags_gaps, strict=True
+    ):
+        lines.append((1, 0, 1, 0, *((0, 1) if squash == BINARY else (-1e6, 1e6)), 0))
+        for k in range(count):
+            up = 1 / (knots[k] - knots[k - 1]) if k else 0
+            down = 1 / (knots[k] - knots[k + 1]) if k < count - 1 else 0
+            lines.append((up, 1 - up * knots[k], down, 1 - down * knots[k], 0, 1, 0))
+        lines += [(0, 0, 0, 0, 0, 0, 1)] * int(flags)
+    rise, rise_at_zero, fall, fall_at_zero, low, high, at_gap = np.array(lines, np.float64).T
+    columns = np.repeat(np.arange(len(numbers.scale)), numbers.widths)
+    z = node("Gather", z, columns, axis=1)
+    rising, falling = node("Add", node("Mul", z, rise), rise_at_zero), node("Add", node("Mul", z, fall), fall_at_zero)
+    features = node("Max", node("Min", rising, falling, high), low)
+    is_flagged = node("Gather", node("And", is_gap, numbers.flags_gaps > 0), columns, axis=1)
+    return node.cast(node("Where", is_flagged, at_gap, features), np.float32)
+
+
+def _pattern(level: str) -> str:
+    """Matches the spellings that the encoder folds into this level."""
+    words = [re.escape(word).replace("ss", "(?:ss|ß)") for word in level.split()]
+    decimals = r"(?:\.0+)?" if re.fullmatch(r"-?\d+", level) else ""
+    return f"(?i){_SPACE}*{f'{_SPACE}+'.join(words)}{decimals}{_SPACE}*"
+
+
+def _one_hot(node: Builder, texts: str, column: Column) -> str:
+    matches = [node("RegexFullMatch", texts, pattern=_pattern(level)) for level in column.levels]
+    known = node.cast(node("Concat", *matches, axis=1), np.float32)
+    if not column.pooled:
+        return known
+    return node("Concat", known, node("Sub", np.float32(1), node("ReduceMax", known, [1])), axis=1)

@@ -1,0 +1,75 @@
+"""A fitted model as an ONNX graph, from raw columns to predictions."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from thinned.convnet import ConvNet
+from thinned.estimators.model import Model
+from thinned.estimators.targets import Classes, Values
+from thinned.export.builder import Builder
+from thinned.export.encoding import encode
+from thinned.files import PathLike, replacing
+from thinned.recipe import Recipe
+
+_ACTIVATIONS = {"relu": "Relu", "logistic": "Sigmoid", "tanh": "Tanh", "identity": "Identity"}
+_MOST_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the nodes
+
+
+def to_onnx(model: Model, path: PathLike) -> None:
+    if callable(model.recipe.network):
+        raise ValueError("your own network cannot be exported here: pass to_torch() to torch.onnx.export")
+    if (size := sum(array.nbytes for net in model.networks for array in net.arrays().values())) > _MOST_BYTES:
+        raise ValueError(f"the weights take {size / 1e9:.1f} GB, and an ONNX file holds 2.1")
+    node = Builder()
+    features = encode(node, model.encoder)
+    outputs = [_network(node, network, model.recipe, features) for network in model.networks]
+    metadata = {"columns": json.dumps(model.encoder.feature_names)}
+    if isinstance(model.targets, Classes):
+        _classify(node, outputs, model.targets)
+        metadata["classes"] = json.dumps(model.targets.to_json()["classes"])
+    else:
+        _regress(node, outputs, model.targets)
+    with replacing(path) as temporary:
+        temporary.write_bytes(node.model(metadata).SerializeToString())
+
+
+def _network(node: Builder, network: Any, recipe: Recipe, x: str) -> str:
+    convolutions = recipe.network.convolutions() if isinstance(recipe.network, ConvNet) else []
+    layers = list(zip(network.weights, network.biases, strict=True))
+    for i, (weights, bias) in enumerate(layers):
+        if i < len(convolutions):
+            _, kernel, stride, window = convolutions[i]
+            x = node("Conv", x, weights, bias, strides=[stride] * 2, pads=[kernel // 2] * 4)
+            if window > 1:
+                pads = [(window - 1) // 2] * 2 + [window // 2] * 2
+                x = node("MaxPool", x, kernel_shape=[window] * 2, strides=[2, 2], pads=pads)
+        else:
+            if convolutions and i == len(convolutions):
+                x = node("Flatten", node("Transpose", x, perm=[0, 2, 3, 1]))
+            x = node("Gemm", x, weights, bias)
+        if i < len(layers) - 1 and recipe.activation == "maxout":
+            x = node("Max", *(node("Gather", x, np.arange(piece, len(bias), 2), axis=1) for piece in (0, 1)))
+        elif i < len(layers) - 1:
+            x = node(_ACTIVATIONS[recipe.activation], x)
+    return x
+
+
+def _classify(node: Builder, outputs: list[str], targets: Classes) -> None:
+    if targets.n_outputs == 1:
+        outputs = [node("Concat", node("Neg", logit), logit, axis=1) for logit in outputs]
+    probabilities = node("Mean", *(node("Softmax" if targets.loss == "softmax" else "Sigmoid", z) for z in outputs))
+    node.output("probabilities", probabilities, np.float32, len(targets.classes))
+    if not targets.is_multilabel:
+        labels = targets.classes if targets.classes.dtype.kind in "bif" else targets.classes.astype(str).astype(object)
+        labels = targets.classes.astype(np.int64) if targets.classes.dtype.kind == "u" else labels
+        node.output("label", node("Gather", labels, node("ArgMax", probabilities, axis=1, keepdims=0)), labels.dtype)
+
+
+def _regress(node: Builder, outputs: list[str], targets: Values) -> None:
+    values = node("Add", node("Mul", node.cast(node("Mean", *outputs), np.float64), targets.scale), targets.offset)
+    if targets.n_outputs == 1:
+        node.output("prediction", node("Squeeze", values, [1]), np.float64)
+    else:
+        node.output("prediction", values, np.float64, targets.n_outputs)

@@ -1,0 +1,45 @@
+"""A fitted model as one PyTorch module."""
+
+import copy
+from typing import Any
+
+import thinned.torch  # noqa: F401  (first, for its message when PyTorch is missing)
+
+# isort: split
+import torch
+from torch import Tensor, nn
+
+from thinned.engines.torch.stack import Stack
+from thinned.estimators.model import Model
+from thinned.estimators.targets import Values
+from thinned.network import Network
+
+
+class Predictor(nn.Module):
+    """Encoded inputs to the networks' mean prediction: a probability for each class, or the values."""
+
+    offset: Tensor
+    scale: Tensor
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        networks: list[Any] = model.networks
+        self.networks = nn.ModuleList(
+            Stack.of_network(net) if isinstance(net, Network) else copy.deepcopy(net.module).cpu() for net in networks
+        )
+        self.loss = model.targets.loss
+        if isinstance(model.targets, Values):
+            self.register_buffer("offset", torch.tensor(model.targets.offset, dtype=torch.float32))
+            self.register_buffer("scale", torch.tensor(model.targets.scale, dtype=torch.float32))
+
+    def forward(self, x: Tensor) -> Tensor:
+        outputs = torch.stack([network(x) for network in self.networks])
+        if self.loss == "squared":
+            return (outputs.mean(0) * self.scale + self.offset).squeeze(1)
+        if self.loss == "softmax":
+            return outputs.softmax(2).mean(0)
+        return (torch.cat([-outputs, outputs], 2) if outputs.shape[2] == 1 else outputs).sigmoid().mean(0)
+
+
+def to_torch(model: Model) -> nn.Module:
+    return Predictor(model).eval()

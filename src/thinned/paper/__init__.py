@@ -1,0 +1,54 @@
+"""The dropout paper's experiments, written on the public API alone."""
+
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from thinned.files import replacing
+from thinned.paper import results, studies
+from thinned.paper.lab import Lab, Outcome
+from thinned.report.plots import png
+
+__all__ = ["EXPERIMENTS", "run_experiment"]
+
+EXPERIMENTS: dict[str, Callable[[Lab], Outcome]] = {
+    "mnist": results.mnist,
+    "regularizers": results.regularizers,
+    "noise": results.noise,
+    "pretraining": results.pretraining,
+    "cifar10": results.cifar10,
+    "cifar100": results.cifar100,
+    "svhn": results.svhn,
+    "imagenet": results.imagenet,
+    "speech": results.speech,
+    "text": results.text,
+    "robustness": studies.robustness,
+    "features": studies.features,
+    "sparsity": studies.sparsity,
+    "rate": studies.rate,
+    "data-size": studies.data_size,
+    "averaging": studies.averaging,
+    "decay": studies.decay,
+}
+
+
+def run_experiment(
+    name: str,
+    data: Path | None,
+    output: Path,
+    scale: str = "laptop",
+    settings: Mapping[str, Any] | None = None,
+    log: Callable[[str], None] = lambda line: None,
+) -> str:
+    """Run or resume an experiment, and write NAME.json, NAME.md and perhaps NAME.png. Returns the Markdown.
+
+    `scale` is "quick", "laptop" or "full"; `settings`, such as the device, go to every estimator.
+    """
+    outcome = EXPERIMENTS[name](Lab(data, output, scale, dict(settings or {}), log))
+    record = {"experiment": name, "scale": scale, "note": outcome.note, "rows": outcome.rows}
+    contents = {"json": json.dumps(record, indent=1).encode(), "md": outcome.markdown().encode()}
+    for suffix, content in (contents | ({"png": png(outcome.figure)} if outcome.figure else {})).items():
+        with replacing(output / f"{name}.{suffix}") as temporary:
+            temporary.write_bytes(content)
+    return outcome.markdown()

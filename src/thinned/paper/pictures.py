@@ -1,0 +1,55 @@
+"""The image data sets, prepared as in the paper."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from thinned.data import read_dataset
+from thinned.paper.lab import Lab, Split
+from thinned.paper.sources import opened
+
+_ZCA_ROWS, _ZCA_FLOOR = 20_000, 0.1
+
+
+def _read(folder: Path, **options: Any) -> Split:
+    (X, y, _), (X_test, y_test, _) = (read_dataset(folder, None, part=part, **options) for part in ("train", "test"))
+    if y is None or y_test is None:
+        raise ValueError("the labels are missing")
+    return Split(X, y, X_test, y_test)
+
+
+def mnist(lab: Lab) -> Split:
+    with opened("mnist", lab.data, lab.log) as folder:
+        X, y, X_test, y_test = lab.sized(_read(folder))
+    return Split(X / np.float32(255), y, X_test / np.float32(255), y_test)
+
+
+def cifar(lab: Lab, name: str) -> Split:
+    """With each image's contrast normalised, then whitened by ZCA."""
+    with opened(name, lab.data, lab.log) as folder:
+        split = lab.sized(_read(folder))
+    train, test = (X[:].reshape(len(X), -1).astype(np.float32) for X in (split.X, split.X_test))
+    for pixels in (train, test):
+        pixels -= pixels.mean(axis=1, keepdims=True)
+        pixels /= np.sqrt(10 + np.einsum("ij,ij->i", pixels, pixels)[:, None] / pixels.shape[1])
+    mean = train.mean(axis=0)
+    sample = train[:: len(train) // _ZCA_ROWS + 1] - mean
+    variances, axes = np.linalg.eigh(sample.T @ sample / len(sample))
+    whitening = (axes / np.sqrt(variances + _ZCA_FLOOR)) @ axes.T
+    X, X_test = (((pixels - mean) @ whitening).reshape(-1, *split.X.shape[1:]) for pixels in (train, test))
+    return split._replace(X=X, X_test=X_test)
+
+
+def svhn(lab: Lab) -> Split:
+    with opened("svhn", lab.data, lab.log) as folder:
+        split = _read(folder)
+        if lab.scale == "full" and (extra := folder / "extra_32x32.mat").exists():
+            X, y, _ = read_dataset(extra, None)
+            split = split._replace(X=np.concatenate([split.X, X]), y=np.concatenate([split.y, y]))
+    return lab.sized(split)
+
+
+def imagenet(lab: Lab, side: int) -> Split:
+    with opened("imagenet", lab.data, lab.log) as folder:
+        return lab.sized(_read(folder, image_shape=(3, side, side)))
