@@ -7,7 +7,7 @@ from scipy import sparse
 
 from thinned.engines import Examples, make_engine, new_net
 from thinned.masks import training_noise
-from thinned.recipe import Problem, Settings, resolve
+from thinned.recipe import Problem, Settings, candidates
 
 ACTIVATIONS = {
     "relu": torch.relu,
@@ -21,7 +21,7 @@ SEED = 1234
 
 def make_recipe(**settings):
     plain = {"dropout": 0.0, "input_dropout": 0.0, "weight_decay": 0.0, "early_stopping": False, "n_networks": 1}
-    return resolve(vars(Settings()) | plain | settings, Problem(100, 10, "table", False))
+    return candidates(vars(Settings()) | plain | settings, Problem(100, "table", False))[0]
 
 
 def make_examples(n_rows, n_inputs, n_outputs, loss, density=None, seed=0):

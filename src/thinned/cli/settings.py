@@ -54,6 +54,7 @@ _OPTIONS: dict[str, tuple[list[str], Any, str, str]] = {
     "validation_fraction": ([], float, "SHARE", "share of the rows that each network holds out"),
     "n_iter_no_change": (["--patience"], int, "N", "epochs without progress before stopping"),
     "n_networks": (["--networks"], int, "N", "networks to average"),
+    "knots": ([], int, "N", "most hat functions for each numeric column"),
     "class_weight": ([], _class_weight, "SPEC", "'balanced', or weights such as yes=9,no=1"),
     "engine": ([], str, "NAME", "sparse or torch"),
     "device": ([], str, "NAME", "such as cuda"),

@@ -133,7 +133,9 @@ def fit_robust(sample: np.ndarray, extent: Extent, knots: int, bare: np.ndarray)
 
 
 def _knot_values(values: np.ndarray, knots: int) -> np.ndarray:
-    distinct, levels = np.unique(values), np.linspace(0, 1, knots)
+    distinct = np.unique(values)
+    knots = min(knots, max(6, len(distinct) // 3))  # a hat for each value of a rating would forget their order
+    levels = np.linspace(0, 1, knots)
     if len(distinct) <= knots:
         return distinct
     chosen = np.unique(np.quantile(values, levels, method="nearest"))

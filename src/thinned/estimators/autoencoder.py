@@ -8,11 +8,9 @@ from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils import check_array
 
-from thinned.data import fit_encoder
 from thinned.estimators.base import FITTED_ATTRIBUTES, NetworkEstimator
 from thinned.estimators.fitting import Fit
-from thinned.estimators.inputs import ArrayEncoder, InputEncoder, input_shape
-from thinned.estimators.model import Model
+from thinned.estimators.inputs import ArrayEncoder, InputEncoder, input_shape, most_knots
 from thinned.estimators.starts import Init, read_init
 from thinned.estimators.targets import Targets, Values
 from thinned.kernels.layout import Floats
@@ -79,7 +77,7 @@ class DenoisingAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ne
         return settings
 
     def _pretrained(self, fit: Fit) -> Fit:
-        recipe, codes, stack = fit.recipe(self._settings()), fit.data.X, []
+        recipe, codes, stack = fit.recipes(self._settings())[0], fit.data.X, []
         for level, size in enumerate(recipe.hidden_layer_sizes[:-1]):
             layer = clone(self).set_params(
                 hidden_layer_sizes=(size,),
@@ -87,6 +85,7 @@ class DenoisingAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ne
                 learning_rate_init=(recipe.learning_rate_init[level], recipe.learning_rate_init[-1]),
                 preprocess=None,
                 column_types=None,
+                knots="auto",
                 checkpoint=self.checkpoint and f"{self.checkpoint}.layer{level}",
                 random_state=None if self.random_state is None else derive_seed(fit.seed, "layer", level),
             )
@@ -94,9 +93,9 @@ class DenoisingAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ne
             stack.append(layer)
         return replace(fit, init=read_init(stack)) if stack else fit
 
-    def _fit_encoder(self, X: Any) -> InputEncoder:
-        encoder = fit_encoder(X, self.column_types, knots=0) if self.preprocess else super()._fit_encoder(X)
-        if self.preprocess and not self.column_types and _is_plain_numbers(X):
+    def _fit_encoder(self, X: Any, knots: Any) -> InputEncoder:
+        encoder = super()._fit_encoder(X, 0 if is_auto(knots) else knots)
+        if self.preprocess and not self.column_types and not most_knots(encoder) and _is_plain_numbers(X):
             return ArrayEncoder.fit(X, standardize=True)  # which, unlike the table encoder, can be undone
         return encoder
 
@@ -105,9 +104,6 @@ class DenoisingAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ne
 
     def _encode_targets(self, targets: Targets | None, X: Matrix, y: Any) -> np.ndarray:
         return X.toarray() if sparse.issparse(X) else X
-
-    def _calibrated(self, fit: Fit, model: Model, trainer: Any, n_threads: int) -> Model:
-        return model
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from thinned import distributed
 from thinned.data import fit_encoder
 from thinned.engines import Examples
 from thinned.estimators.ensemble import Ensemble
-from thinned.estimators.fitting import Fit
+from thinned.estimators.fitting import Encoded, Fit
 from thinned.estimators.inputs import ArrayEncoder, InputEncoder, is_table
 from thinned.estimators.model import HISTORY_COLUMNS, Model
 from thinned.estimators.starts import Init, read_init
@@ -22,9 +23,10 @@ from thinned.files import PathLike, write_container
 from thinned.kernels.layout import Floats
 from thinned.kernels.rows import Matrix
 from thinned.network import Net, Network
-from thinned.recipe import Recipe, Settings, check
+from thinned.recipe import Recipe, Settings, check, is_auto
 from thinned.seeds import root_seed
 from thinned.threads import thread_count
+from thinned.training import Run, better, train_best
 
 _ONE_PASS = {"max_iter": 1, "schedule": "constant", "warmup": 0.0, "early_stopping": False, "validation_fraction": 0.0}
 
@@ -74,9 +76,9 @@ class NetworkEstimator(BaseEstimator, Settings):
         """A function from encoded targets to a factor for each row, or None."""
         return None
 
-    def _fit_encoder(self, X: Any) -> InputEncoder:
+    def _fit_encoder(self, X: Any, knots: Any) -> InputEncoder:
         if self.preprocess and is_table(X):
-            return fit_encoder(X, self.column_types)
+            return fit_encoder(X, self.column_types, knots=None if is_auto(knots) else knots)
         if self.column_types:
             raise ValueError("column_types is not allowed here: it is for tables, under preprocess='auto'")
         return ArrayEncoder.fit(X, standardize=bool(self.preprocess))
@@ -90,33 +92,56 @@ class NetworkEstimator(BaseEstimator, Settings):
         if previous:
             encoder, targets, seed = previous.encoder, previous.targets, previous.seed
         else:
-            encoder = init.encoder if init and init.encoder and self.preprocess else self._fit_encoder(X)
+            encoder = init.encoder if init and init.encoder and self.preprocess else self._fit_encoder(X, self.knots)
             targets = self._fit_targets(y, classes, encoder, init)
             seed = distributed.from_first_rank(root_seed(self.random_state))
 
-        def encoded(X: Any, y: Any, name: str) -> tuple[Matrix, np.ndarray]:
+        def with_knots(knots: int) -> Encoded:
+            return self._encoded(
+                self._fit_encoder(X, knots), targets, (X, y, sample_weight), (X_val, y_val), incremental
+            )
+
+        _, data, validation = self._encoded(encoder, targets, (X, y, sample_weight), (X_val, y_val), incremental)
+        is_own_encoder = not previous and not (init and encoder is init.encoder)
+        init = init and init.suited_to(targets)
+        return Fit(
+            encoder,
+            targets,
+            data,
+            validation,
+            seed,
+            init,
+            previous,
+            incremental,
+            cache(with_knots) if is_own_encoder else None,
+        )
+
+    def _encoded(
+        self,
+        encoder: InputEncoder,
+        targets: Targets,
+        training: tuple[Any, ...],
+        held_out: tuple[Any, Any],
+        incremental: bool,
+    ) -> Encoded:
+        def pair(X: Any, y: Any, name: str) -> tuple[Matrix, np.ndarray]:
             X = self._transform(encoder, X)
             y = self._encode_targets(targets, X, y)
             if X.shape[0] != len(y) or not len(y):
                 raise ValueError(f"X{name} has {X.shape[0]} rows and y{name} has {len(y)}: they need the same, above 0")
             return X, y
 
-        def examples(X: Matrix, y: np.ndarray, weights: np.ndarray) -> Examples:
-            weights = weights if class_weights is None else weights * class_weights(y)
+        def examples(X: Matrix, y: np.ndarray, weights: Any = 1.0) -> Examples:
+            weights = np.broadcast_to(weights if class_weights is None else weights * class_weights(y), len(y))
             if not weights.any():
                 raise ValueError("all sample and class weights are zero: at least one row needs a non-zero weight")
             weights = (weights / weights[weights > 0].mean()).astype(np.float32)
             return Examples(X, y, weights, targets.loss, targets.n_outputs)
 
-        X, y = encoded(X, y, "")
-        weights = _checked_weights(sample_weight, len(y))
+        X, y = pair(training[0], training[1], "")
+        weights = _checked_weights(training[2], len(y))
         class_weights = self._class_weights(targets, y, weights, incremental)
-        validation = None
-        if X_val is not None:
-            X_val, y_val = encoded(X_val, y_val, "_val")
-            validation = examples(X_val, y_val, np.ones(len(y_val)))
-        init = init and init.suited_to(targets)
-        return Fit(encoder, targets, examples(X, y, weights), validation, seed, init, previous, incremental)
+        return encoder, examples(X, y, weights), None if held_out[0] is None else examples(*pair(*held_out, "_val"))
 
     def _train(self, fit: Fit) -> Self:
         settings = self._settings() | (_ONE_PASS if fit.is_incremental else {})
@@ -124,26 +149,26 @@ class NetworkEstimator(BaseEstimator, Settings):
             settings["n_iter_no_change"] = "auto"
             if self.early_stopping is True or self.checkpoint:
                 raise ValueError("partial_fit takes neither early_stopping=True nor a checkpoint: use fit, or save")
-        recipe, checkpoint, n_threads = fit.recipe(settings), None, thread_count(self.n_jobs)
+        recipes, checkpoint, n_threads = fit.recipes(settings), None, thread_count(self.n_jobs)
         if self.checkpoint:
-            checkpoint = fit.checkpoint(self.checkpoint, recipe, self.random_state is not None)
+            checkpoint = fit.checkpoint(self.checkpoint, recipes, self.random_state is not None)
             fit = replace(fit, seed=checkpoint.seed)
-        trainer = fit.trainer(recipe, keep_state=self.warm_start or fit.is_incremental)
+        contenders = [fit.runs(recipe, keep_state=self.warm_start or fit.is_incremental) for recipe in recipes]
         try:
-            trainer.train(n_threads, bool(self.verbose) and distributed.rank() == 0, checkpoint)
+            runs = train_best(contenders, n_threads, bool(self.verbose) and distributed.rank() == 0, checkpoint)
         except KeyboardInterrupt:
-            if so_far := fit.model(recipe, trainer.runs):
+            if so_far := fit.model(better(contenders)):
                 self._model = so_far
             raise
-        if model := fit.model(recipe, trainer.runs):
-            self._model = self._calibrated(fit, model, trainer, n_threads)
+        return self._adopt(fit, runs, n_threads)
+
+    def _adopt(self, fit: Fit, runs: list[Run], n_threads: int) -> Self:
+        if model := fit.model(runs):
+            self._model = model
         return self
 
     def _settings(self) -> dict[str, Any]:
         return self.get_params(deep=False)
-
-    def _calibrated(self, fit: Fit, model: Model, trainer: Any, n_threads: int) -> Model:
-        return fit.calibrated(model, trainer.runs, n_threads)
 
     def _transform(self, encoder: InputEncoder, X: Any) -> Matrix:
         try:

@@ -13,8 +13,10 @@ from thinned.estimators.targets import Classes
 from thinned.files import Arrays
 from thinned.kernels.rows import Matrix
 from thinned.losses import Doubles
+from thinned.network import Net
 from thinned.recipe import check
 
+_LEAST_LEFT = 0.5
 MOST_ROWS = 5000  # coverage is then within about half a point of its aim
 
 
@@ -52,7 +54,8 @@ class Calibration:
         return {"scores": self.scores, "noise": self.noise, "gain": self.gain}
 
 
-def calibrate(parts: Sequence[HeldOut]) -> Calibration:
+def calibrate(parts: Sequence[HeldOut], networks: Sequence[Net]) -> Calibration:
+    """For the average of those networks."""
     coder = parts[0].ensemble.targets
     predictions = np.concatenate([part.ensemble.mean(part.X) for part in parts])
     targets = np.concatenate([part.targets for part in parts])
@@ -62,7 +65,21 @@ def calibrate(parts: Sequence[HeldOut]) -> Calibration:
     squares = np.square(coder.predictions(targets) - predictions)
     variance = np.concatenate([part.ensemble.dropout_variance(part.X) for part in parts])
     noise, gain = np.transpose([_fit_variance(*columns) for columns in zip(squares.T, variance.T, strict=True)])
-    return Calibration(np.sort(np.sqrt(squares / (noise + gain * variance)), axis=0), noise, gain)
+    expected = noise + gain * variance
+    left = 1.0
+    if len(parts) > 2:
+        scatter = np.concatenate([_scatter(part, networks) for part in parts])
+        left = np.maximum(1 - (1 - 1 / len(networks)) * (scatter / expected).mean(axis=0), _LEAST_LEFT)
+    return Calibration(np.sort(np.sqrt(squares / expected), axis=0), left * noise, left * gain)
+
+
+def _scatter(part: HeldOut, networks: Sequence[Net]) -> Doubles:
+    """A single net's error includes its scatter about the others, most of which averaging removes.
+
+    It is measured among the nets that trained on these rows. They agree more than on new rows, which is the safe side.
+    """
+    others = [part.ensemble._replace(networks=[net]) for net in networks if net not in part.ensemble.networks]
+    return np.var([other.mean(part.X) for other in others], axis=0, ddof=1)
 
 
 def _fit_variance(squares: Doubles, variance: Doubles) -> tuple[float, float]:

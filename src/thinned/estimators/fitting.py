@@ -1,6 +1,6 @@
 """One fit, from encoded data to a model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -12,14 +12,16 @@ from thinned.engines import Examples, RowNumbers
 from thinned.estimators import calibration
 from thinned.estimators.calibration import Calibration, HeldOut
 from thinned.estimators.ensemble import Ensemble
-from thinned.estimators.inputs import InputEncoder
+from thinned.estimators.inputs import InputEncoder, most_knots
 from thinned.estimators.model import HISTORY_COLUMNS, Model
 from thinned.estimators.starts import Init, fresh_starts, warm_starts
 from thinned.estimators.targets import Targets
 from thinned.memory import check_memory
-from thinned.recipe import Problem, Recipe, is_auto, resolve
-from thinned.training import Run, Trainer
+from thinned.recipe import Problem, Recipe, candidates, is_auto
+from thinned.training import Run, plan_runs
 from thinned.training.checkpoint import Checkpoint, digest
+
+Encoded = tuple[InputEncoder, Examples, Examples | None]
 
 _WIDE = 256  # inputs; only so many can be pixels or words
 
@@ -51,8 +53,15 @@ class Fit:
     init: Init | None = None
     previous: Model | None = None
     is_incremental: bool = False
+    with_knots: Callable[[int], Encoded] | None = None  # encodes the same rows again, where that is allowed
 
-    def recipe(self, settings: Mapping[str, Any]) -> Recipe:
+    def suited_to(self, recipe: Recipe) -> "Fit":
+        if self.with_knots is None or recipe.knots >= most_knots(self.encoder):
+            return self
+        encoder, data, validation = self.with_knots(recipe.knots)
+        return replace(self, encoder=encoder, data=data, validation=validation, with_knots=None)
+
+    def recipes(self, settings: Mapping[str, Any]) -> list[Recipe]:
         inherited: dict[str, Any] = {}
         if self.previous:
             inherited = self.previous.recipe.settings() | {"n_networks": len(self.previous.networks)}
@@ -65,16 +74,18 @@ class Fit:
         settings = {name: inherited.get(name, value) if is_auto(value) else value for name, value in settings.items()}
         problem = Problem(
             n_rows=int(np.count_nonzero(self.data.weights)),
-            n_inputs=self.data.X.shape[1],
             kind=_kind(self.data.X),
             is_regression=self.data.loss == "squared",
             has_validation_set=self.validation is not None,
             is_incremental=self.is_incremental,
+            knots=most_knots(self.encoder),
             is_distributed=distributed.n_ranks() > 1,
         )
-        return resolve(settings, problem)
+        return candidates(settings, problem)
 
-    def trainer(self, recipe: Recipe, keep_state: bool = False) -> Trainer:
+    def runs(self, recipe: Recipe, keep_state: bool = False) -> list[Run]:
+        if (suited := self.suited_to(recipe)) is not self:
+            return suited.runs(recipe, keep_state)
         shape = self.data.X.shape[1:]
         if recipe.network is None and len(shape) > 1:
             raise ValueError(
@@ -85,10 +96,14 @@ class Fit:
             starts = warm_starts(recipe, shape, self.previous)
         else:
             starts = fresh_starts(recipe, shape, self.data.n_outputs, self.seed, self.init)
-        return Trainer(recipe, self.data, self.validation, starts, self.seed, keep_state)
+        return plan_runs(recipe, self.data, self.validation, starts, self.seed, keep_state)
 
-    def checkpoint(self, path: Any, recipe: Recipe, is_seeded: bool) -> Checkpoint:
-        settings = recipe.to_json() | {"random_state": self.seed if is_seeded else None}
+    def checkpoint(self, path: Any, recipes: Sequence[Recipe], is_seeded: bool) -> Checkpoint:
+        settings = recipes[0].to_json() | {"random_state": self.seed if is_seeded else None}
+        for other in recipes[1:]:
+            settings |= {
+                name: [settings[name], value] for name, value in other.to_json().items() if value != settings[name]
+            }
         given = [array for layers in (self.init.layers if self.init else ()) for pair in layers for array in pair]
         given += [array for net in (self.previous.networks if self.previous else ()) for array in net.arrays().values()]
         held_out = () if self.validation is None else (self.validation.X, self.validation.targets)
@@ -101,11 +116,12 @@ class Fit:
         }
         return Checkpoint(path, settings | {"ranks": distributed.n_ranks()}, data, self.seed)
 
-    def model(self, recipe: Recipe, runs: Sequence[Run]) -> Model | None:
+    def model(self, runs: Sequence[Run]) -> Model | None:
         """What the runs have learnt, as yet without calibration. A run that never began is left out."""
         runs = [run for run in runs if run.network is not None]
         if not runs:
             return None
+        recipe = runs[0].recipe
         rows = [
             [({"network": member} | record)[name] for name in HISTORY_COLUMNS]
             for member, run in enumerate(runs)
@@ -118,7 +134,15 @@ class Fit:
         networks = [run.network for run in runs if run.network is not None]
         best_epochs, states = [run.earlier_epochs + run.best_epoch for run in runs], [run.final_state for run in runs]
         return Model(
-            recipe, self.encoder, self.targets, networks, history, best_epochs, states, self.seed, Calibration()
+            recipe,
+            self.suited_to(recipe).encoder,
+            self.targets,
+            networks,
+            history,
+            best_epochs,
+            states,
+            self.seed,
+            Calibration(),
         )
 
     def calibrated(self, model: Model, runs: Sequence[Run], n_threads: int) -> Model:
@@ -126,6 +150,7 @@ class Fit:
             rows = _thinned_out(rows, count)
             return HeldOut(Ensemble(networks, self.targets, n_threads), data.X[rows], data.targets[rows])
 
+        runs = [run for run in runs if run.network is not None]
         if self.validation is not None:
             parts = [part(model.networks, *runs[0].validation, calibration.MOST_ROWS)]
         else:
@@ -133,5 +158,5 @@ class Fit:
             parts = [part([network], *run.validation, count) for network, run in pairs if len(run.validation.rows)]
         if parts:
             held_out = runs[0].validation.rows if self.validation is None else None
-            return replace(model, calibration=calibration.calibrate(parts), held_out=held_out)
+            return replace(model, calibration=calibration.calibrate(parts, model.networks), held_out=held_out)
         return replace(model, calibration=calibration.from_training_rows(part(model.networks, *runs[0].training, 512)))

@@ -124,3 +124,7 @@ InputEncoder = Encoder | ArrayEncoder
 
 def input_shape(encoder: InputEncoder) -> tuple[int, ...]:
     return encoder.shape if isinstance(encoder, ArrayEncoder) else (encoder.width,)
+
+
+def most_knots(encoder: InputEncoder) -> int:
+    return 0 if isinstance(encoder, ArrayEncoder) else int(encoder.numbers.n_knots.max(initial=0))

@@ -8,10 +8,12 @@ import numpy as np
 
 from thinned.estimators.base import NetworkEstimator
 from thinned.estimators.calibration import HeldOut, calibrate
+from thinned.estimators.fitting import Fit
 from thinned.kernels.rows import Matrix
 from thinned.losses import Doubles
 from thinned.recipe import check
 from thinned.seeds import root_seed
+from thinned.training import Run
 
 
 class SupervisedEstimator(NetworkEstimator):
@@ -45,7 +47,9 @@ class SupervisedEstimator(NetworkEstimator):
         inputs, targets = self._encode(X), self._fitted.targets.encode(y)
         if inputs.shape[0] != len(targets) or not len(targets):
             raise ValueError(f"X has {inputs.shape[0]} rows and y has {len(targets)}: they need the same, above 0")
-        self._model = replace(self._model, calibration=calibrate([HeldOut(self._ensemble, inputs, targets)]))
+        self._model = replace(
+            self._model, calibration=calibrate([HeldOut(self._ensemble, inputs, targets)], self._model.networks)
+        )
         return self
 
     def to_torch(self) -> Any:
@@ -59,6 +63,10 @@ class SupervisedEstimator(NetworkEstimator):
         from thinned.export.graph import to_onnx
 
         to_onnx(self._fitted, path)
+
+    def _adopt(self, fit: Fit, runs: list[Run], n_threads: int) -> Self:
+        self._model = fit.calibrated(super()._adopt(fit, runs, n_threads)._fitted, runs, n_threads)
+        return self
 
     def _samples(self, encoded: Matrix, n_samples: int, random_state: Any) -> Iterator[Doubles]:
         check(n_samples=n_samples, random_state=random_state)

@@ -13,6 +13,7 @@ from thinned.recipe.settings import Settings, is_auto
 
 _FEWEST_TO_VALIDATE = 30
 _MOST_FOR_FOLDS = 100_000
+_MOST_HELD_OUT = 20_000
 
 AUTOENCODER = {
     "hidden_layer_sizes": (256,),
@@ -27,46 +28,107 @@ class Problem(NamedTuple):
     """What the rules may know about the data and the call."""
 
     n_rows: int
-    n_inputs: int
     kind: Literal["table", "pixels", "words"]
     is_regression: bool
     has_validation_set: bool = False
     is_incremental: bool = False
     is_distributed: bool = False
+    knots: int = 0  # as many as the encoder would take
 
 
-def _clip(value: float, low: float, high: float) -> int:
-    return round(min(max(value, low), high))
+class _Style(NamedTuple):
+    hidden_layer_sizes: tuple[int, ...]
+    dropout: float
+    input_dropout: float
+    learning_rate: float
+    shrinkage: float  # learning rate × weight decay, summed over the run
+    epochs: int  # for up to 10,000 rows
+    fewest_steps: int
+    most_decay: float = 0.2
+    most_knots: int = 32
+
+
+_NOISY = _Style((128, 128, 128), 0.2, 0.2, 0.012, 4.0, 30, 200, most_decay=2.5)
+_CLEAN = _Style((256, 256), 0.1, 0.0, 0.016, 2.0, 30, 1200, most_decay=2.5, most_knots=6)
+_PLAIN = _Style((256, 256), 0.1, 0.0, 0.004, 1.0, 40, 1000)
+_WORDS = _Style((256,), 0.5, 0.3, 0.006, 0.0, 15, 400)
+_PIXELS = _Style((1024, 1024), 0.3, 0.2, 0.0015, 1.0, 50, 1000)
+_CONVOLUTIONS = _Style((), 0.2, 0.0, 0.003, 1.0, 30, 200)
 
 
 def _validation(given: Mapping[str, Any], problem: Problem) -> dict[str, Any]:
     can_split = problem.n_rows >= _FEWEST_TO_VALIDATE and given.get("validation_fraction") != 0
     stops = given.get("early_stopping", (can_split or problem.has_validation_set) and not problem.is_incremental)
-    has_own_net = any(given.get(name) is not None for name in ("hidden_layer_sizes", "network", "init"))
-    wants_folds = stops and not has_own_net and problem.kind == "table" and problem.n_rows <= _MOST_FOR_FOLDS
-    n_networks = given.get("n_networks", 5 if wants_folds else 1)
+    wants_folds = stops and not _has_own_net(given) and problem.kind != "pixels" and problem.n_rows <= _MOST_FOR_FOLDS
+    n_networks = given.get("n_networks", min(5, problem.n_rows) if wants_folds else 1)
     if problem.has_validation_set or problem.is_incremental:
         fraction = 0.0
     elif n_networks > 1:
         fraction = 1 / n_networks
     else:
-        fraction = min(0.1, 20_000 / problem.n_rows) if stops else 0.0
+        fraction = min(0.1, _MOST_HELD_OUT / problem.n_rows) if stops else 0.0
     return {"early_stopping": stops, "n_networks": n_networks, "validation_fraction": fraction}
 
 
-def _training(given: Mapping[str, Any], problem: Problem) -> dict[str, Any]:
-    """The net, its regularisers and its optimiser."""
-    n = problem.n_rows
-    batch_size = given.get("batch_size", _clip(2 ** round(math.log2(math.sqrt(n))), 16, 256))
+def _has_own_net(given: Mapping[str, Any]) -> bool:
+    return any(given.get(name) is not None for name in ("hidden_layer_sizes", "network", "init"))
+
+
+def _styles(given: Mapping[str, Any], problem: Problem) -> list[_Style]:
+    if given["network"] is not None:
+        return [_CONVOLUTIONS]
+    if problem.kind == "pixels":
+        return [_PIXELS if problem.n_rows > 10_000 else _PIXELS._replace(hidden_layer_sizes=(512, 512))]
+    can_compare = _validation(given, problem)["early_stopping"] and not _has_own_net(given)
+    if not can_compare or problem.n_rows > _MOST_FOR_FOLDS:
+        return [_WORDS if problem.kind == "words" else _PLAIN]
+    clean = _CLEAN._replace(dropout=0.05, fewest_steps=2000) if problem.is_regression else _CLEAN
+    return [_WORDS if problem.kind == "words" else _NOISY, clean]
+
+
+def _training(style: _Style, given: Mapping[str, Any], problem: Problem) -> dict[str, Any]:
+    n_rows, sizes = problem.n_rows, np.atleast_1d(given.get("hidden_layer_sizes", style.hidden_layer_sizes))
+    largest_batch = 256 if problem.kind == "table" else 128
+    batch_size = given.get("batch_size", min(max(2 ** round(math.log2(2 * n_rows**0.5)), 16), largest_batch))
+    epoch_steps = math.ceil(n_rows / batch_size)
+    epochs = max(style.epochs * min(10_000 / n_rows, 1) ** (1 / 3), min(style.fewest_steps / epoch_steps, 250), 5)
+    epochs = given.get("max_iter", round(epochs))
+
+    rate = style.learning_rate
+    if "hidden_layer_sizes" in given:  # Adam's best rate falls as layers widen
+        rate = min(rate, 2 / sizes.max()) if sizes.size else 0.02
+    # Decay adds up over the steps, so a longer run needs less of it.
+    decay = min(2 * style.shrinkage / (rate * epochs * epoch_steps), style.most_decay)
+    if given["solver"] == "sgd":
+        rate = (0.1 if problem.is_regression else 0.5) * (1 - given["momentum"])
+    if given["solver"] == "sgd" or given["l2"] or given["l1"] or given["max_norm"] or problem.is_incremental:
+        decay = 0.0
     return {
-        "hidden_layer_sizes": (256, 256),
-        "dropout": 0.2,
-        "input_dropout": 0.0,
-        "weight_decay": 0.1,
-        "learning_rate_init": 0.004,
+        "hidden_layer_sizes": style.hidden_layer_sizes,
+        "activation": "relu",
+        "dropout": style.dropout,
+        "input_dropout": 0.0 if _has_own_net(given) else style.input_dropout,
+        "weight_decay": float(f"{decay:.2g}"),
+        "learning_rate_init": float(f"{rate:.2g}"),
         "batch_size": batch_size,
-        "max_iter": 40,
+        "knots": min(problem.knots, style.most_knots),
+        "max_iter": epochs,
+        "n_iter_no_change": max(10, epochs // (3 if style.input_dropout == 0 and given["network"] is None else 1)),
     }
+
+
+def _network(given: Mapping[str, Any], problem: Problem) -> dict[str, Any]:
+    network = given["network"]
+    needs_torch = network is not None or given.get("activation") == "maxout" or str(given["device"]) != "cpu"
+    chosen: dict[str, Any] = {"engine": "torch" if needs_torch or problem.is_distributed else "sparse"}
+    if isinstance(network, ConvNet):
+        chosen["hidden_layer_sizes"] = network.hidden_layer_sizes
+    elif network is not None:
+        for name, neutral in (("hidden_layer_sizes", ()), ("activation", "relu")):
+            if not np.array_equal(given.get(name, neutral), neutral):
+                raise ValueError(f"{name}={given[name]!r} is not allowed with your own network, which decides it")
+        chosen["dropout"] = ()
+    return chosen
 
 
 def _ignored(given: Mapping[str, Any], recipe: Recipe, problem: Problem) -> Iterator[tuple[str, str]]:
@@ -78,33 +140,28 @@ def _ignored(given: Mapping[str, Any], recipe: Recipe, problem: Problem) -> Iter
             yield "max_norm", "a linear model has no hidden units"
     if recipe.solver == "sgd" and recipe.beta_2 != Settings.beta_2:
         yield "beta_2", "it belongs to solver='adam'"
+    if given.get("knots") and not problem.knots:
+        yield "knots", "no column of X is encoded with them"
     if "n_iter_no_change" in given and not recipe.early_stopping:
         yield "n_iter_no_change", "early stopping is off"
     if given.get("validation_fraction") and problem.has_validation_set:
         yield "validation_fraction", "X_val is given"
 
 
-def resolve(settings: Mapping[str, Any], problem: Problem) -> Recipe:
-    """A setting that is given is always obeyed; the others follow from it and from the data."""
-    given = {name: value for name, value in settings.items() if not is_auto(value)}
-    chosen = _training(given, problem) | _validation(given, problem)
-    chosen["activation"], network = "relu", given["network"]
-    if isinstance(network, ConvNet):
-        chosen["hidden_layer_sizes"] = network.hidden_layer_sizes
-    elif network is not None:
-        for name, neutral in (("hidden_layer_sizes", ()), ("activation", "relu")):
-            if not np.array_equal(given.get(name, neutral), neutral):
-                raise ValueError(f"{name}={given[name]!r} is not allowed with your own network, which decides it")
-        chosen |= {"hidden_layer_sizes": (), "dropout": ()}
-    if given["solver"] == "sgd":
-        chosen["learning_rate_init"] = (0.1 if problem.is_regression else 0.5) * (1 - given["momentum"])
-    if given["solver"] == "sgd" or given["l2"] or given["l1"] or given["max_norm"]:
-        chosen["weight_decay"] = 0.0
-    needs_torch = network is not None or given.get("activation") == "maxout" or str(given["device"]) != "cpu"
-    chosen["engine"] = "torch" if needs_torch or problem.is_distributed else "sparse"
-    chosen["n_iter_no_change"] = max(10, given.get("max_iter", chosen["max_iter"]) // 2)
+def head_start(n_validation_rows: int) -> float:
+    """The factor on the first candidate's loss. It is the more cautious one, and few rows are a noisy judge."""
+    return 1 / (1 + 2.5 / math.sqrt(max(n_validation_rows, 1)))
 
-    recipe = Recipe.build(chosen | given)
-    for name, reason in _ignored(given, recipe, problem):
+
+def candidates(settings: Mapping[str, Any], problem: Problem) -> list[Recipe]:
+    """One recipe, or two for validation to choose between. A setting that is given is always obeyed."""
+    given = {name: value for name, value in settings.items() if not is_auto(value)}
+    shared = _validation(given, problem) | _network(given, problem) | given
+    styles = _styles(given, problem)
+    if len(styles) > 1 and np.ndim(given.get("dropout")) + np.ndim(given.get("learning_rate_init")):
+        depth = np.size(given["dropout"]) if np.ndim(given.get("dropout")) else np.size(given["learning_rate_init"]) - 1
+        styles = [style._replace(hidden_layer_sizes=style.hidden_layer_sizes[:1] * depth) for style in styles]
+    recipes = [Recipe.build(_training(style, given, problem) | shared) for style in styles]
+    for name, reason in _ignored(given, recipes[0], problem):
         warnings.warn(f"{name}={given[name]!r} has no effect: {reason}", UserWarning, stacklevel=2)
-    return recipe
+    return recipes

@@ -47,6 +47,7 @@ class Recipe:
     validation_fraction: float
     n_iter_no_change: int
     n_networks: int
+    knots: int
     network: Any
     engine: str
     device: str

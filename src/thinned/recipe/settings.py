@@ -64,6 +64,8 @@ class Settings:
         None uses X and y as they are.
     column_types : dict or None
         Column name or position to "number", "category", "date", "text" or "ignore", where the guess is wrong.
+    knots : int or "auto"
+        Most hat functions that encode each numeric column besides its value; 0 for none.
     init : fitted estimator, sequence of (weights, bias), or None
         Starting weights, for all layers or the first few.
     warm_start : bool
@@ -107,6 +109,7 @@ class Settings:
     n_networks: int | Auto = "auto"
     preprocess: Auto | None = "auto"
     column_types: Mapping[Any, str] | None = None
+    knots: int | Auto = "auto"
     init: Any = None
     warm_start: bool = False
     network: ConvNet | Callable[..., Any] | None = None
@@ -187,6 +190,8 @@ _ALLOWED = {
     "n_networks": _COUNT | _AUTO,
     "preprocess": _AUTO | _NONE,
     "column_types": _instance("a dict from column to kind", Mapping) | _NONE,
+    "knots": _number("0, or an integer from 2 to 1,000", lambda value: value == 0 or 2 <= value <= 1000, Integral)
+    | _AUTO,
     "warm_start": _FLAG,
     "network": _instance("a ConvNet", ConvNet)
     | _Allowed(

@@ -16,6 +16,7 @@ from thinned.estimators.targets import Values
 from thinned.recipe import Recipe, Settings
 from thinned.report.metrics import Evaluation
 from thinned.report.units import sample_rows
+from thinned.training import DivergenceError, train
 
 _WIDE_GAP = 0.05  # of a constant predictor's loss
 _MEMORIZED = 0.25  # training loss over held-out loss
@@ -95,12 +96,12 @@ def _probe_loss(evaluation: Evaluation) -> float:
     data = Examples(X, evaluation.targets[rows], np.ones(len(rows), np.float32), coder.loss, coder.n_outputs)
     fit = Fit(ArrayEncoder(X.shape[1:]), coder, data, None, seed=0)
     settings = vars(Settings((128, 128), dropout=0.1, n_networks=4, max_iter=30, early_stopping=True))
-    trainer = fit.trainer(replace(fit.recipe(settings), engine="sparse"))
+    runs = fit.runs(replace(fit.recipes(settings)[0], engine="sparse"))
     try:
-        trainer.train(evaluation.ensemble.n_threads)
-    except ValueError:  # unscaled inputs can make it diverge
+        train(runs, evaluation.ensemble.n_threads)
+    except DivergenceError:  # on unscaled inputs
         return math.inf
-    probe = np.mean([run.history[run.best_epoch - 1]["validation_loss"] for run in trainer.runs])
+    probe = np.mean([run.best_loss for run in runs])
     return float(probe * evaluation.loss / evaluation.row_losses(evaluation.predictions)[rows].mean())
 
 

@@ -10,88 +10,100 @@ import numpy as np
 
 from thinned.engines import Examples
 from thinned.recipe import Recipe
+from thinned.recipe.defaults import head_start
 from thinned.seeds import derive_seed
 from thinned.training.checkpoint import Checkpoint
 from thinned.training.progress import progress_bar
 from thinned.training.run import Part, Run, Start
 from thinned.training.splits import split_rows
 
+Observer = Callable[[Run], None]  # called, on any thread, whenever a run has moved on
+
 _TURN_SECONDS = 0.05  # how long a network keeps its thread: long enough for its weights to stay in the cache
 
 
-class Trainer:
-    """Trains a recipe's networks. Whatever ends `train`, the `runs` hold the best weights so far."""
+def plan_runs(
+    recipe: Recipe, data: Examples, validation: Examples | None, starts: Sequence[Start], seed: int, keep_state: bool
+) -> list[Run]:
+    """A run for each of the recipe's networks."""
+    fraction = recipe.validation_fraction if validation is None else 0
+    splits = split_rows(data, recipe.n_networks, fraction, derive_seed(seed, "split"))
+    return [
+        Run(
+            recipe,
+            Part(data, training_rows),
+            Part(data, held_out) if validation is None else Part(validation, np.flatnonzero(validation.weights)),
+            start,
+            derive_seed(seed, "network", member),
+            keep_state,
+        )
+        for member, (start, (training_rows, held_out)) in enumerate(zip(starts, splits, strict=True))
+    ]
 
-    def __init__(
-        self,
-        recipe: Recipe,
-        data: Examples,
-        validation: Examples | None,
-        starts: Sequence[Start],
-        seed: int,
-        keep_state: bool = False,
-    ) -> None:
-        fraction = recipe.validation_fraction if validation is None else 0
-        splits = split_rows(data, recipe.n_networks, fraction, derive_seed(seed, "split"))
-        self.runs = [
-            Run(
-                recipe,
-                Part(data, training_rows),
-                Part(data, held_out) if validation is None else Part(validation, np.flatnonzero(validation.weights)),
-                start,
-                derive_seed(seed, "network", member),
-                keep_state,
-            )
-            for member, (start, (training_rows, held_out)) in enumerate(zip(starts, splits, strict=True))
-        ]
-        self._is_sparse = recipe.engine == "sparse"
 
-    def train(self, n_threads: int, verbose: bool = False, checkpoint: Checkpoint | None = None) -> None:
-        with ExitStack() as stack:
-            observers = []
-            if checkpoint:
-                observers.append(stack.enter_context(checkpoint.keeping(self.runs)))
-            if verbose:
-                observers.append(stack.enter_context(progress_bar(self.runs)))
-            try:
-                self._share(n_threads, observers)
-            except KeyboardInterrupt:
-                for run in self.runs:
-                    run.finish()
-                raise
+def better(contenders: Sequence[list[Run]]) -> list[Run]:
+    """The runs of the recipe whose first network has validated best."""
+    first, factor = contenders[0], head_start(len(contenders[0][0].validation.rows))
+    return min(contenders, key=lambda runs: runs[0].best_loss * (factor if runs is first else 1))
 
-    def _share(self, n_threads: int, observers: list[Callable[[Run], None]]) -> None:
-        """A whole net per thread needs no barriers; nets take turns, so that no thread runs out of work early."""
-        waiting = deque(run for run in self.runs if not run.finished)
-        n_workers = max(1, min(len(waiting), n_threads)) if self._is_sparse else 1
-        errors: list[BaseException] = []
 
-        def work() -> None:
-            try:
-                while not errors and (run := _next(waiting)):
-                    turn_ends = time.monotonic() + _TURN_SECONDS
-                    while not (errors or run.finished or (n_workers > 1 and time.monotonic() > turn_ends)):
-                        run.advance(n_threads // n_workers)
-                        for observe in observers:
-                            observe(run)
-                    if not run.finished:
-                        waiting.append(run)
-            except BaseException as error:
-                errors.append(error)
+def train_best(
+    contenders: Sequence[list[Run]],
+    n_threads: int,
+    verbose: bool = False,
+    checkpoint: Checkpoint | None = None,
+    observers: Sequence[Observer] = (),
+) -> list[Run]:
+    """Train each recipe's first network, and then the rest of the better one's."""
+    everything, observers = [run for runs in contenders for run in runs], list(observers)
+    with ExitStack() as stack:
+        if checkpoint:
+            observers.append(stack.enter_context(checkpoint.keeping(everything)))
+        if verbose:
+            observers.append(stack.enter_context(progress_bar(everything, len(contenders[0]) + len(contenders) - 1)))
+        if len(contenders) > 1:
+            train([runs[0] for runs in contenders], n_threads, observers)
+        train(winner := better(contenders), n_threads, observers)
+    return winner
 
-        helpers = [threading.Thread(target=work, name="thinned") for _ in range(n_workers - 1)]
+
+def train(runs: Sequence[Run], n_threads: int, observers: Sequence[Observer] = ()) -> None:
+    """A whole net per thread needs no barriers; nets take turns, so that no thread runs out of work early.
+
+    After Ctrl-C, the runs hold the best weights so far.
+    """
+    waiting = deque(run for run in runs if not run.finished)
+    n_workers = max(1, min(len(waiting), n_threads)) if runs[0].recipe.engine == "sparse" else 1
+    errors: list[BaseException] = []
+
+    def work() -> None:
         try:
-            for helper in helpers:
-                helper.start()
-            work()
-            for helper in helpers:
-                helper.join()
-        except KeyboardInterrupt as interrupt:
-            errors.append(interrupt)
-            for helper in filter(threading.Thread.is_alive, helpers):
-                helper.join()
-        if errors:
-            raise errors[0]
+            while not errors and (run := _next(waiting)):
+                turn_ends = time.monotonic() + _TURN_SECONDS
+                while not (errors or run.finished or (n_workers > 1 and time.monotonic() > turn_ends)):
+                    run.advance(n_threads // n_workers)
+                    for observe in observers:
+                        observe(run)
+                if not run.finished:
+                    waiting.append(run)
+        except BaseException as error:
+            errors.append(error)
+
+    helpers = [threading.Thread(target=work, name="thinned") for _ in range(n_workers - 1)]
+    try:
+        for helper in helpers:
+            helper.start()
+        work()
+        for helper in helpers:
+            helper.join()
+    except KeyboardInterrupt as interrupt:
+        errors.append(interrupt)
+        for helper in filter(threading.Thread.is_alive, helpers):
+            helper.join()
+    if errors:
+        for run in runs if isinstance(errors[0], KeyboardInterrupt) else ():
+            run.finish()
+        raise errors[0]
 
 
 def _next(waiting: deque[Run]) -> Run | None:

@@ -72,6 +72,11 @@ class Run:
         return 1.0 if self.finished else (len(self.history) + self._step / self._epoch_steps) / self.recipe.max_iter
 
     @property
+    def best_loss(self) -> float:
+        """The validation loss of the weights that are kept."""
+        return self.history[self.best_epoch - 1]["validation_loss"] if self.best_epoch else math.inf
+
+    @property
     def earlier_epochs(self) -> int:
         return self._start.epochs
 
@@ -163,7 +168,7 @@ class Run:
         epoch = len(self.history) + 1
         if not self.recipe.early_stopping:
             self.best_epoch = epoch
-        elif self.network is None or validation_loss < self.history[self.best_epoch - 1]["validation_loss"]:
+        elif self.network is None or validation_loss < self.best_loss:
             self.network, self.best_epoch = engine.network(), epoch
         self.history.append(
             {

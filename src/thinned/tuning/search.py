@@ -1,0 +1,221 @@
+"""`tune`: trials on all cores, until the budget is spent.
+
+A trial is a whole fit, with the same folds as every other. It is pruned as soon as a network lags behind, so one
+that runs to its end is already the model that its settings give.
+"""
+
+import math
+import threading
+import time
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import optuna
+import pandas as pd
+from optuna.trial import FrozenTrial, Trial, TrialState
+from sklearn.base import clone
+
+from thinned import distributed
+from thinned.estimators.fitting import Fit
+from thinned.estimators.supervised import SupervisedEstimator
+from thinned.recipe import check, is_auto
+from thinned.threads import thread_count
+from thinned.training import DivergenceError, Run, better, train, train_best
+from thinned.training.checkpoint import digest
+from thinned.tuning.space import Space
+from thinned.tuning.study import open_study
+
+_RESERVE = 0.03  # of the budget, for calibrating the winner
+
+
+@dataclass(frozen=True)
+class TuningResult:
+    """
+    Attributes
+    ----------
+    best_estimator_ : estimator
+        Fitted on all the data, with `best_params_` set.
+    best_params_ : dict
+    best_score_, default_score_ : float
+        Mean validation loss of the networks, with those settings and with the defaults. Lower is better.
+    trials_ : DataFrame
+        A row for each trial, of every process: its state, loss, seconds and settings.
+    """
+
+    best_estimator_: Any
+    best_params_: dict[str, Any]
+    best_score_: float
+    default_score_: float
+    trials_: pd.DataFrame
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+def tune(
+    model: SupervisedEstimator,
+    X: Any,
+    y: Any,
+    budget: float = 60,
+    *,
+    storage: Any = None,
+    sample_weight: Any = None,
+    X_val: Any = None,
+    y_val: Any = None,
+) -> TuningResult:
+    """Search the settings that `model` leaves open, starting from the defaults. `model` itself is not changed.
+
+    Parameters
+    ----------
+    budget : float
+        Seconds, for everything.
+    storage : path, database URL or Optuna storage, optional
+        Searches with the same data and settings share their trials there, and so a stopped one resumes.
+    sample_weight, X_val, y_val
+        As in `fit`.
+    """
+    check(budget=budget)
+    deadline = time.monotonic() + budget * (1 - _RESERVE)
+    if not isinstance(model, SupervisedEstimator) or model.checkpoint or distributed.n_ranks() > 1:
+        raise ValueError("tune takes a classifier or regressor with no checkpoint, outside torchrun; see storage")
+    model = clone(model)
+    fit = model._prepare(X, y, sample_weight, X_val, y_val)
+    settings = model.get_params(deep=False) | {"n_jobs": None, "verbose": False, "init": fit.init is not None}
+    settings["network"] = getattr(model.network, "__qualname__", model.network)
+    name = digest(fit.data.X, fit.data.targets, fit.data.weights, fit.validation and fit.validation.X, settings)
+    if storage is not None and model.random_state is None:  # trials compare only on the same folds
+        fit = replace(fit, seed=int(name, 16) >> 1)
+    with open_study(f"thinned-{name}", storage, fit.seed) as study:
+        return _Search(model, fit, study, deadline).run()
+
+
+class _Search:
+    def __init__(self, model: SupervisedEstimator, fit: Fit, study: optuna.Study, deadline: float) -> None:
+        self._model, self._fit, self._study, self._deadline = model, fit, study, deadline
+        self._given, self._n_threads = model.get_params(deep=False), thread_count(model.n_jobs)
+        self._finished: dict[int, list[Run]] = {}  # this process's candidates for the best trial
+        self._lock, self._stopped = threading.Lock(), False
+        self._refit_seconds = 0.0  # kept back while the best trial is another process's
+
+    def run(self) -> TuningResult:
+        defaults = self._fit_defaults()
+        self._base = defaults[0].recipe
+        self._space = Space(self._base, self._given)
+        if all(run.history and run.finished for run in defaults) and not self._is_late():
+            self._search(defaults)
+        else:
+            warnings.warn("the budget ran out before the default settings were trained: raise it", stacklevel=3)
+        best = self._best()
+        runs = defaults if best is None else self._finished.get(best.number) or self._refit(best) or defaults
+        chosen = runs[0].recipe.settings()
+        params = {name: chosen[name] for name in chosen if is_auto(self._given[name]) or name == "max_norm"}
+        if not self._base.early_stopping:
+            params.pop("n_iter_no_change", None)
+        estimator = self._model.set_params(**params)._adopt(self._fit, runs, self._n_threads)
+        return TuningResult(estimator, params, _score(runs), _score(defaults), self._table())
+
+    def _fit_defaults(self) -> list[Run]:
+        contenders = [self._fit.runs(recipe) for recipe in self._fit.recipes(self._given)]
+        if not len(contenders[0][0].validation.rows):
+            raise ValueError("tune needs held-out rows: give more rows or X_val, or leave early_stopping on")
+        try:
+            runs = train_best(contenders, self._n_threads, observers=[self._watch_clock])
+        except _OutOfTime:
+            runs = better(contenders)
+            for run in runs:
+                run.finish()
+        self._default_losses = [run.best_loss for run in runs]
+        return runs
+
+    def _search(self, defaults: list[Run]) -> None:
+        for i, point in enumerate(self._space.first_points()):
+            self._study.enqueue_trial(point, {"is_default": i == 0}, skip_if_exists=True)
+        n_workers = self._n_threads if self._base.engine == "sparse" else 1
+
+        def work() -> None:
+            self._keep_time_for_refit()
+            while not (self._stopped or self._is_late()):
+                self._try(self._study.ask(), defaults, self._n_threads // n_workers)
+                self._keep_time_for_refit()
+
+        with ThreadPoolExecutor(n_workers, "thinned") as pool:
+            try:
+                for future in [pool.submit(work) for _ in range(n_workers)]:
+                    future.result()
+            finally:
+                self._stopped = True
+        self._stopped = False
+
+    def _try(self, trial: Trial, defaults: list[Run], n_threads: int) -> None:
+        began, recipe = time.monotonic(), self._space.recipe(trial)
+        try:
+            runs = defaults if trial.user_attrs.get("is_default") else self._fit.runs(recipe)
+            for count, run in enumerate(runs, 1):
+                train([run], n_threads, [self._watch_clock])
+                trial.report(_score(runs[:count]), count)
+                if count < len(runs) and runs is not defaults and trial.should_prune():
+                    raise optuna.TrialPruned
+        except (optuna.TrialPruned, DivergenceError, _OutOfTime, MemoryError) as reason:
+            self._study.tell(trial, state=TrialState.FAIL if isinstance(reason, _OutOfTime) else TrialState.PRUNED)
+            return
+        trial.set_user_attr("losses", [run.best_loss for run in runs])
+        trial.set_user_attr("seconds", time.monotonic() - began)
+        with self._lock:
+            self._study.tell(trial, _score(runs))
+            if (best := self._best()) and best.number == trial.number:
+                self._finished = {trial.number: runs}
+
+    def _keep_time_for_refit(self) -> None:
+        with self._lock:
+            best, n_workers = self._best(), min(self._n_threads, self._base.n_networks)
+            is_elsewhere = best is not None and best.number not in self._finished
+            self._refit_seconds = 1.5 * best.user_attrs["seconds"] / n_workers if best and is_elsewhere else 0.0
+
+    def _best(self) -> FrozenTrial | None:
+        """The best trial, if it beats the defaults by more than the scatter among the folds."""
+        trials = self._study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+
+        def assured_gain(trial: FrozenTrial) -> float:
+            gains = np.subtract(self._default_losses, trial.user_attrs["losses"])
+            return gains.mean() - (gains.std(ddof=1) / math.sqrt(len(gains)) if len(gains) > 1 else 0)
+
+        return min(
+            (trial for trial in trials if assured_gain(trial) > 0), key=lambda trial: trial.values[0], default=None
+        )
+
+    def _refit(self, best: FrozenTrial) -> list[Run] | None:
+        runs, self._refit_seconds = self._fit.runs(self._space.recipe(best)), 0.0
+        try:
+            train(runs, self._n_threads, [self._watch_clock])
+        except _OutOfTime:
+            warnings.warn("the budget ran out before the best stored trial was trained here: raise it", stacklevel=4)
+            return None
+        return runs
+
+    def _is_late(self) -> bool:
+        return time.monotonic() > self._deadline - self._refit_seconds
+
+    def _watch_clock(self, _: Run) -> None:
+        if self._stopped or self._is_late():
+            raise _OutOfTime
+
+    def _table(self) -> pd.DataFrame:
+        rows = [
+            {
+                "trial": trial.number,
+                "state": trial.state.name.lower(),
+                "loss": trial.value,
+                "seconds": trial.duration.total_seconds() if trial.duration else math.nan,
+                **{"width" if name == "hidden_layer_sizes" else name: value for name, value in trial.params.items()},
+            }
+            for trial in self._study.get_trials(deepcopy=False)
+        ]
+        return pd.DataFrame(rows)
+
+
+def _score(runs: list[Run]) -> float:
+    return float(np.mean([run.best_loss for run in runs if run.network is not None]))
