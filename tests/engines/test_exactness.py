@@ -34,7 +34,7 @@ OPTIONS = [
 ]
 
 
-@pytest.mark.parametrize("engine", ["sparse"])
+@pytest.mark.parametrize("engine", ["sparse", "torch"])
 @pytest.mark.parametrize("solver", SOLVERS, ids=["sgd", "adam"])
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
 def test_every_option_matches_autograd(options, solver, engine):
@@ -126,3 +126,12 @@ def test_sparse_input_gives_the_bits_of_its_dense_twin(n_inputs):
     data = make_examples(100, n_inputs, 3, "softmax", density=0.05)
     twin = Examples(data.X.toarray(), data.targets, data.weights, data.loss, 3)
     np.testing.assert_array_equal(*(engine_run(recipe, each)[1].network().weights[0] for each in (data, twin)))
+
+
+@pytest.mark.parametrize("loss", ["softmax", "binary", "squared"])
+def test_maxout_matches_autograd_and_predicts_without_torch(loss):
+    recipe = make_recipe(hidden_layer_sizes=(9, 5), activation="maxout", dropout=0.3, max_norm=0.9, **SOLVERS[0])
+    data = make_examples(50, 12, 3, loss)
+    assert_matches_reference(recipe, data)
+    engine = engine_run(recipe, data)[1]
+    np.testing.assert_allclose(engine.network().outputs(data.X), engine.outputs(data, np.arange(50)), atol=1e-5)

@@ -144,7 +144,10 @@ class Run:
         noise_seed = derive_seed(self._seed, "noise", self._start.epochs)
         engine = make_engine(self.recipe, self.training.data, self._start.make_net(), noise_seed, n_threads)
         if state := self._resumed_state or self._start.state:
-            engine.restore(state)
+            try:
+                engine.restore(state)
+            except (KeyError, OverflowError, RuntimeError, TypeError, ValueError) as error:
+                raise ValueError(f"the stored state of the optimiser does not fit this net: {error!r}") from None
         if math.isnan(self._loss_limit):
             self._loss_limit = _BLOW_UP[self.training.data.loss] * max(self._evaluate(engine, self._sample)[0], 1.0)
         self._engine, self._resumed_state = engine, None

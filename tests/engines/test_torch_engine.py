@@ -1,0 +1,169 @@
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from tests.conftest import PLAIN, ROOT, assert_same_weights, make_classes, make_table
+from thinned import ConvNet, DropoutClassifier, load
+
+SMALL_CONVNET = ConvNet(channels=(8, 8), kernel=(3, 2), pooling=(3, 2), dense=(16,))
+X, y = make_classes()
+
+
+def make_images(n_rows=200):
+    """A bright bar in the channel of the class."""
+    random = np.random.default_rng(0)
+    images, labels = random.integers(100, size=(n_rows, 3, 9, 11), dtype=np.uint8), random.integers(3, size=n_rows)
+    images[np.arange(n_rows), labels, random.integers(9, size=n_rows)] = 255
+    return images, labels
+
+
+def with_batch_norm(input_shape, n_outputs):
+    return nn.Sequential(
+        nn.Linear(*input_shape, 16), nn.BatchNorm1d(16), nn.ReLU(), nn.Dropout(0.3), nn.Linear(16, n_outputs)
+    )
+
+
+def test_both_engines_train_the_same_model():
+    settings = PLAIN | {"dropout": 0.4, "input_dropout": 0.1, "solver": "sgd", "max_norm": 1.5, "early_stopping": True}
+    first, second = (DropoutClassifier(**settings, engine=engine).fit(X, y) for engine in ("sparse", "torch"))
+    assert (first.engine_, second.engine_) == ("sparse", "torch")
+    np.testing.assert_allclose(first.predict_samples(X, 3), second.predict_samples(X, 3), atol=1e-5)
+    np.testing.assert_allclose(first.history_, second.history_, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"activation": "maxout"}, {"scaling": "classic", "max_norm": 2}, {"noise": "gaussian"}]
+)
+def test_a_convnet_learns_samples_and_loads(in_tmp, settings):
+    images, labels = make_images()
+    model = DropoutClassifier(
+        network=SMALL_CONVNET, dropout=[0, 0.1, 0.2], max_iter=25, random_state=0, **settings
+    ).fit(images, labels)
+    assert (model.engine_, model.score(images, labels) > 0.9) == ("torch", True)
+    model.save("m.thinned")
+    samples = load("m.thinned").predict_samples(images, 3)
+    np.testing.assert_allclose(samples[:, 7:9], model.predict_samples(images[7:9], 3), atol=1e-5)
+    assert samples.std(axis=0).mean() > 1e-3
+
+
+def test_your_own_module_trains_and_needs_its_code_to_load(in_tmp):
+    state, threads = torch.get_rng_state(), torch.get_num_threads()
+    settings = {
+        "network": with_batch_norm,
+        "batch_size": 299,
+        "max_iter": 60,
+        "learning_rate_init": 0.03,
+        "early_stopping": False,
+    }
+    model = DropoutClassifier(**settings, dropout=0.1, max_norm=0.5, n_jobs=1, random_state=0).fit(
+        X, y
+    )  # a last batch of one
+    assert model.score(X, y) > 0.8
+    assert model.networks_[0].module[3].p == 0.1
+    assert np.linalg.norm(model.networks_[0].weights[0], axis=0).max() <= 0.5 + 1e-6
+    model.save("m.thinned")
+    samples = load("m.thinned", network=with_batch_norm).predict_samples(X, 4)
+    np.testing.assert_allclose(samples[:, 5:6], model.predict_samples(X[5:6], 4), atol=1e-6)
+    assert samples.std(axis=0).mean() > 1e-3
+    assert (torch.equal(state, torch.get_rng_state()), torch.get_num_threads()) == (True, threads)
+    with pytest.raises(ValueError, match="network="):
+        load("m.thinned")
+    with pytest.raises(ValueError, match="do not fit"):
+        load("m.thinned", network=lambda shape, n: nn.Sequential(nn.Dropout(), nn.Linear(*shape, n)))
+
+
+@pytest.mark.parametrize(
+    ("settings", "data", "message"),
+    [
+        ({"network": ConvNet()}, X, "rows, channels, height, width"),
+        ({"network": ConvNet()}, np.zeros((300, 8, 8, 3)), "channels last"),
+        ({}, np.zeros((300, 3, 8, 8)), r"network=ConvNet\(\)"),
+        ({"network": lambda shape, n: nn.Linear(*shape, 9)}, X, r"shape \(rows, 3\)"),
+        ({"device": "cuda:99"}, X, "device='cuda:99' is not available"),
+    ],
+)
+def test_a_mismatch_says_what_is_needed(settings, data, message):
+    with pytest.raises(ValueError, match=message):
+        DropoutClassifier(**settings).fit(data, y)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_gpu_agrees_with_the_cpu_and_trains_a_convnet():
+    first, second = (DropoutClassifier(**PLAIN, solver="sgd", device=device).fit(X, y) for device in ("cpu", "cuda"))
+    np.testing.assert_allclose(first.predict_proba(X), second.predict_proba(X), atol=1e-3)
+    assert (
+        DropoutClassifier(network=SMALL_CONVNET, max_iter=25, device="cuda").fit(*make_images()).score(*make_images())
+        > 0.9
+    )
+
+
+def torchrun(*arguments):
+    command = [
+        "--nproc-per-node",
+        "2",
+        "--rdzv-backend",
+        "c10d",
+        "--rdzv-endpoint",
+        "127.0.0.1:0",
+        "--local-addr",
+        "127.0.0.1",
+    ]
+    done = subprocess.run(
+        [sys.executable, "-m", "torch.distributed.run", *command, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=240,
+        cwd=ROOT,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def loopback(monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+
+
+def test_two_ranks_match_one_process_on_the_combined_batch(tmp_path, loopback):
+    # 271 training rows in batches of 27: no batch splits evenly, and the last one leaves a rank with nothing.
+    settings = PLAIN | {"solver": "sgd", "learning_rate_init": 0.3, "batch_size": 27, "dropout": 0.2, "max_iter": 60}
+    settings |= {"early_stopping": True, "n_iter_no_change": 2, "schedule": "constant"}
+    script = f"""
+        import torch, thinned
+        from tests.conftest import make_classes
+        torch.distributed.init_process_group("gloo")
+        model = thinned.DropoutClassifier(**{settings!r}, checkpoint={str(tmp_path / "c")!r}).fit(*make_classes(301))
+        model.save({str(tmp_path)!r} + f"/rank{{torch.distributed.get_rank()}}")
+        torch.distributed.destroy_process_group()
+    """
+    (tmp_path / "train.py").write_text(textwrap.dedent(script))
+    torchrun(tmp_path / "train.py")
+    together, alone = load(tmp_path / "rank0"), DropoutClassifier(**settings).fit(*make_classes(301))
+    assert not (tmp_path / "rank1").exists()
+    assert (together.engine_, together.n_iter_) == ("torch", alone.n_iter_)
+    assert alone.n_iter_ < 60
+    np.testing.assert_allclose(together.coefs_[0], alone.coefs_[0], atol=1e-4)
+
+
+def test_the_command_line_speaks_once_under_torchrun(tmp_path, loopback):
+    make_table(101).to_csv(tmp_path / "t.csv", index=False)
+    output = torchrun(
+        "-m", "thinned", "fit", tmp_path / "t.csv", "--target", "churn", "-o", tmp_path / "m", "--epochs", 2
+    )
+    assert (output.count("Trained on the torch engine"), output.count("Verdict")) == (1, 1)
+    assert len(load(tmp_path / "m").networks_) == 5
+
+
+def test_concurrent_fits_of_a_module_agree():
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(2) as pool:
+        assert_same_weights(
+            *pool.map(lambda _: DropoutClassifier(network=with_batch_norm, max_iter=5, random_state=0).fit(X, y), "ab")
+        )
