@@ -29,6 +29,7 @@ _SHOWN = (
     "hidden_layer_sizes",
     "dropout",
     "input_dropout",
+    "l2",
     "weight_decay",
     "learning_rate_init",
     "max_iter",

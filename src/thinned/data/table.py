@@ -10,6 +10,8 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
+from thinned.csr import checked_csr
+
 KINDS = ("number", "category", "date", "text", "ignore")
 ATTRS_KEY = "thinned"  # in DataFrame.attrs: what a file reader learnt, for the encoder to keep
 
@@ -47,7 +49,7 @@ def as_table(X: Any) -> Table:
             f"X must be a table or a sequence of texts, got shape {array.shape}. Reshape your data to (rows, columns)"
         )
     if sparse.issparse(array):
-        csr = _canonical_csr(array)
+        csr = checked_csr(array)
         return Table(csr.shape, None, lambda j: pa.array(csr[:, [j]].toarray().ravel()), csr)
     array = np.asarray(array)
     return Table(array.shape, None, lambda j: _to_arrow(array[:, j]), array if array.dtype.kind in "biuf" else None)
@@ -59,15 +61,6 @@ def _to_array(X: Any) -> np.ndarray:
     cells = np.array(X, dtype=object)  # NumPy's own guess would pad every text to the longest, and spell NaN "nan"
     is_numeric = pd.api.types.infer_dtype(cells.ravel(), skipna=False) in ("integer", "floating", "mixed-integer-float")
     return cells.astype(float) if is_numeric else cells
-
-
-def _canonical_csr(matrix: Any) -> sparse.csr_array:
-    csr = sparse.csr_array(matrix)
-    csr.check_format(full_check=True)
-    if not csr.has_canonical_format:
-        csr = csr.copy()
-        csr.sum_duplicates()
-    return csr
 
 
 def _to_arrow(values: pd.Series | np.ndarray) -> pa.Array:

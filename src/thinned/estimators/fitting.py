@@ -78,6 +78,7 @@ class Fit:
             is_regression=self.data.loss == "squared",
             has_validation_set=self.validation is not None,
             is_incremental=self.is_incremental,
+            n_inputs=self.data.X.shape[1],
             knots=most_knots(self.encoder),
             is_distributed=distributed.n_ranks() > 1,
         )

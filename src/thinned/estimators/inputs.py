@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from thinned.csr import checked_csr
 from thinned.data import Encoder
 from thinned.data.images import ImageFiles, Normalized
 from thinned.data.table import find_columns
 from thinned.files import Arrays
-from thinned.kernels.rows import Matrix, checked_csr
+from thinned.kernels.rows import Matrix
 
 
 def is_table(X: Any) -> bool:

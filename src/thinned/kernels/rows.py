@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from thinned.csr import checked_csr
 from thinned.kernels.layout import Floats, Rows
 
 Matrix = Any  # a two-dimensional NumPy array, or a SciPy sparse matrix
@@ -29,23 +30,6 @@ _EMPTY = Rows(
     targets=_frozen(np.empty((0, 0)), np.float32),
     weights=_frozen([], np.float32),
 )
-
-
-def checked_csr(X: Any) -> Any:
-    """X as CSR with indices that are in range, sorted and distinct. X itself is left as it is."""
-    try:
-        if X.format in ("csr", "csc", "bsr"):  # SciPy's own routines trust these formats' indices
-            X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
-            X.check_format(full_check=True)
-            if (np.diff(X.indptr) < 0).any():
-                raise ValueError("indptr must not decrease")
-        X = sparse.csr_array(X)
-    except ValueError as error:
-        raise ValueError(f"X is a malformed sparse matrix: {error}") from None
-    if not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
-    return X
 
 
 class CheckedRows:

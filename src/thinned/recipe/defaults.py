@@ -14,6 +14,7 @@ from thinned.recipe.settings import Settings, is_auto
 _FEWEST_TO_VALIDATE = 30
 _MOST_FOR_FOLDS = 100_000
 _MOST_HELD_OUT = 20_000
+_MOST_FOR_RIDGE = 50_000  # inputs; l2 rules out lazy updates, which wider data needs
 
 AUTOENCODER = {
     "hidden_layer_sizes": (256,),
@@ -33,6 +34,7 @@ class Problem(NamedTuple):
     has_validation_set: bool = False
     is_incremental: bool = False
     is_distributed: bool = False
+    n_inputs: int = 0
     knots: int = 0  # as many as the encoder would take
 
 
@@ -46,12 +48,13 @@ class _Style(NamedTuple):
     fewest_steps: int
     most_decay: float = 0.2
     most_knots: int = 32
+    ridge: float = 0.0  # l2 times the rows
 
 
 _NOISY = _Style((128, 128, 128), 0.2, 0.2, 0.012, 4.0, 30, 200, most_decay=2.5)
 _CLEAN = _Style((256, 256), 0.1, 0.0, 0.016, 2.0, 30, 1200, most_decay=2.5, most_knots=6)
 _PLAIN = _Style((256, 256), 0.1, 0.0, 0.004, 1.0, 40, 1000)
-_WORDS = _Style((256,), 0.5, 0.3, 0.006, 0.0, 15, 400)
+_WORDS = _Style((128,), 0.3, 0.1, 0.012, 0.0, 20, 400, ridge=0.026)
 _PIXELS = _Style((1024, 1024), 0.3, 0.2, 0.0015, 1.0, 50, 1000)
 _CONVOLUTIONS = _Style((), 0.2, 0.0, 0.003, 1.0, 30, 200)
 
@@ -101,13 +104,16 @@ def _training(style: _Style, given: Mapping[str, Any], problem: Problem) -> dict
     decay = min(2 * style.shrinkage / (rate * epochs * epoch_steps), style.most_decay)
     if given["solver"] == "sgd":
         rate = (0.1 if problem.is_regression else 0.5) * (1 - given["momentum"])
-    if given["solver"] == "sgd" or given["l2"] or given["l1"] or given["max_norm"] or problem.is_incremental:
-        decay = 0.0
+    l2 = 0.0 if _has_own_net(given) or problem.n_inputs > _MOST_FOR_RIDGE else style.ridge / n_rows
+    has_penalty = any(given.get(name) for name in ("l2", "l1", "max_norm", "weight_decay"))
+    if has_penalty or given["solver"] == "sgd" or problem.is_incremental:
+        decay = l2 = 0.0
     return {
         "hidden_layer_sizes": style.hidden_layer_sizes,
         "activation": "relu",
         "dropout": style.dropout,
         "input_dropout": 0.0 if _has_own_net(given) else style.input_dropout,
+        "l2": float(f"{l2:.2g}"),
         "weight_decay": float(f"{decay:.2g}"),
         "learning_rate_init": float(f"{rate:.2g}"),
         "batch_size": batch_size,

@@ -31,7 +31,7 @@ class Settings:
         Gaussian noise multiplies by N(1, p / (1 - p)).
     scaling : {"inverted", "classic"}
         Survivors times 1 / (1 - p) in training, or outgoing weights times 1 - p afterwards.
-    l2 : float
+    l2 : float or "auto"
         λ in mean loss + λ‖W‖²: the textbook's weight decay. No penalty touches biases.
     weight_decay : float or "auto"
         Decoupled, as in AdamW: each step multiplies W by 1 - learning rate × weight_decay.
@@ -91,7 +91,7 @@ class Settings:
     input_dropout: float | Auto = "auto"
     noise: str = "bernoulli"
     scaling: str = "inverted"
-    l2: float = 0.0
+    l2: float | Auto = "auto"
     weight_decay: float | Auto = "auto"
     l1: float = 0.0
     max_norm: float | None = None
@@ -167,7 +167,7 @@ _ALLOWED = {
     "input_dropout": _SHARE | _AUTO,
     "noise": _choice("bernoulli", "gaussian"),
     "scaling": _choice("inverted", "classic"),
-    "l2": _STRENGTH,
+    "l2": _STRENGTH | _AUTO,
     "weight_decay": _STRENGTH | _AUTO,
     "l1": _STRENGTH,
     "max_norm": _POSITIVE | _NONE,

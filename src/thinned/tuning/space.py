@@ -24,6 +24,8 @@ class Space:
             "learning_rate_init": (rate / 5, rate * 3, True),
             "max_iter": (max(base.max_iter / 2, 1), base.max_iter * 4, True),
         }
+        if base.l2 and is_auto(given["l2"]):
+            ranges["l2"] = (base.l2 / 10, base.l2 * 10, True)
         if sizes:
             ranges["dropout"] = (0.0, 0.6, False)
         if sizes and base.network is None and given["init"] is None:

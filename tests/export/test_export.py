@@ -1,0 +1,75 @@
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+import torch
+from scipy import sparse
+
+from tests.conftest import PLAIN, make_classes, make_table
+from tests.engines.test_torch_engine import SMALL_CONVNET, make_images, with_batch_norm
+from thinned import ConvNet, DropoutClassifier, DropoutRegressor
+
+X, y = make_classes()
+TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(string)": object}
+
+
+def run_onnx(model, data):
+    model.to_onnx("m.onnx")
+    onnx.checker.check_model("m.onnx", full_check=True)
+    session = onnxruntime.InferenceSession("m.onnx")
+    feed = {
+        each.name: np.asarray(data if each.name == "X" else data[[each.name]], TYPES[each.type])
+        for each in session.get_inputs()
+    }
+    return session.run(None, feed)
+
+
+@pytest.mark.parametrize(
+    ("settings", "data", "target"),
+    [
+        ({"max_iter": 5}, X, y),
+        ({"max_iter": 5}, X + 1e6, np.where(y, "yes", "no")),
+        ({"max_iter": 5}, np.tile(X.clip(0), 30), y),
+        (PLAIN | {"activation": "tanh", "scaling": "classic", "dropout": 0.4}, X, X[:, :3] > 0),
+        (PLAIN | {"activation": "maxout"}, X, y > 0),
+        (PLAIN | {"hidden_layer_sizes": ()}, X, y),
+        ({"network": SMALL_CONVNET, "max_iter": 3}, *make_images()),
+        (
+            {"network": ConvNet((4, 4), 5, (1, 2), (), stride=(2, 1)), "activation": "maxout", "max_iter": 3},
+            *make_images(),
+        ),
+    ],
+)
+def test_both_exports_match_the_classifier(in_tmp, settings, data, target):
+    model = DropoutClassifier(**{"random_state": 0} | settings).fit(data, target)
+    probabilities, *labels = run_onnx(model, data)
+    np.testing.assert_allclose(probabilities, model.predict_proba(data), atol=1e-5)
+    assert len(labels) == (target.ndim == 1) and all((found == model.predict(data)).all() for found in labels)
+    encoded = model.encoder_.transform(data)
+    with torch.no_grad():
+        from_torch = model.to_torch()(torch.tensor(encoded.toarray() if sparse.issparse(encoded) else encoded))
+    np.testing.assert_allclose(from_torch, model.predict_proba(data), atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::thinned.data.DataWarning")
+@pytest.mark.parametrize("targets", ["spend", ["spend", "visits"]])
+def test_the_graph_encodes_a_raw_table_as_the_model_does(in_tmp, targets):
+    streets = [f"Straße (a+{i % 20})" if i > 5 else f"rare {i}" for i in range(300)]
+    table = make_table().assign(street=streets, member=[0, 1, 1] * 100)
+    model = DropoutRegressor(max_iter=5, random_state=0).fit(table.drop(columns=["spend", "churn"]), table[targets])
+    new = table.assign(
+        city=["  OSLO", "são  paulo", "Kyiv", ""] * 75, visits=[np.nan, 1e9, -3] * 100, member=[0.5, 7, np.nan] * 100
+    )
+    new.loc[10, "street"] = "unheard of"
+    for rows in (table, new):
+        np.testing.assert_allclose(run_onnx(model, rows)[0], model.predict(rows), atol=1e-5 * table.spend.std())
+
+
+def test_what_cannot_be_exported_is_refused_by_name(in_tmp):
+    frame = pd.DataFrame({"x": X[:, 0], "when": pd.date_range("2024-01-01", periods=300)})
+    with pytest.raises(ValueError, match=r"'when' \(date\)"):
+        DropoutClassifier(max_iter=1).fit(frame, y).to_onnx("m.onnx")
+    with pytest.raises(ValueError, match="to_torch"):
+        DropoutClassifier(network=with_batch_norm, max_iter=1).fit(X, y).to_onnx("m.onnx")
+    assert not list(in_tmp.iterdir())

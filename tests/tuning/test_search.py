@@ -1,0 +1,72 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+from tests.conftest import assert_same_weights, make_classes, run_python
+from thinned import DropoutClassifier, tune
+from thinned.tuning import search
+
+X, y = make_classes(400)
+
+
+@pytest.fixture
+def stop_after(monkeypatch):
+    """Trials, not seconds, end the search, so that a slow machine changes nothing."""
+
+    def limit(count):
+        def is_late(self):
+            return sum(trial.state.is_finished() for trial in self._study.get_trials(deepcopy=False)) >= count
+
+        monkeypatch.setattr(search._Search, "_is_late", is_late)
+        monkeypatch.setattr(search._Search, "_watch_clock", lambda self, run: None)
+
+    return limit
+
+
+def test_the_search_improves_on_a_poor_start_and_returns_the_model_of_its_settings(stop_after):
+    stop_after(25)
+    model = DropoutClassifier(
+        hidden_layer_sizes=(16,), max_iter=2, n_networks=3, input_dropout=0.0, n_jobs=1, random_state=0
+    )
+    result = tune(model, X, y)
+    assert result.best_score_ < 0.9 * result.default_score_
+    assert result.trials_.loss[0] == result.default_score_
+    assert set(result.trials_.state) == {"complete", "pruned"}
+    assert not {"max_iter", "input_dropout", "hidden_layer_sizes"} & set(result.best_params_)
+    assert not hasattr(model, "networks_")
+    assert_same_weights(result.best_estimator_, clone(model).set_params(**result.best_params_).fit(X, y))
+    assert result.best_estimator_.predict_set(X).shape == (400, 3)
+
+
+def test_a_budget_too_short_for_the_defaults_still_gives_a_model():
+    with pytest.warns(UserWarning, match="budget ran out"):
+        result = tune(DropoutClassifier(), X, y, budget=1e-6)
+    assert np.isfinite(result.best_estimator_.predict_proba(X)).all()
+
+
+@pytest.mark.parametrize("storage", ["{}/journal", "sqlite:///{}/study.db"])
+def test_two_processes_share_a_study_and_a_third_resumes_it(tmp_path, storage, stop_after):
+    code = """
+        import sys, thinned
+        from tests.conftest import make_classes
+        from thinned.tuning import search
+        tried, try_one = [], search._Search._try
+        search._Search._try = lambda self, *rest: (try_one(self, *rest), tried.append(1))
+        search._Search._is_late = lambda self: len(tried) >= 6
+        search._Search._watch_clock = lambda self, run: None
+        thinned.tune(thinned.DropoutClassifier((16,), max_iter=2, n_jobs=1), *make_classes(400), storage=sys.argv[1])
+    """
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(run_python, [code] * 2, [storage.format(tmp_path)] * 2))
+    stop_after(13)
+    result = tune(DropoutClassifier((16,), max_iter=2, n_jobs=1), X, y, storage=storage.format(tmp_path))
+    assert len(result.trials_) == 13
+    assert result.best_score_ == result.trials_.loss.min() < result.default_score_
+
+
+def test_another_kind_of_file_is_not_taken_as_storage(tmp_path):
+    (tmp_path / "data.csv").write_text("a,b\n1,2\n")
+    with pytest.raises(ValueError, match="holds no search"):
+        tune(DropoutClassifier(), X, y, storage=tmp_path / "data.csv")
