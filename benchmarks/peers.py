@@ -1,4 +1,4 @@
-"""The same training in JAX and PyTorch, each set up for speed. Every function returns a callable that takes some steps."""
+"""The same training in JAX and PyTorch, each set up for speed. The callables that these return take some steps."""
 
 from collections.abc import Callable
 from itertools import pairwise

@@ -17,7 +17,7 @@ LAYERS = [
     {"report", "tuning"},
     {"estimators"},
     {"export"},
-    {"training", "memory"},
+    {"model", "training", "memory"},
     {"engines"},
     {"torch", "data", "losses"},
     {"network"},

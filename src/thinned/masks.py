@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 from thinned.elementary import log
 from thinned.jit import inline, kernel
 
-f32, u32, u64 = np.float32, np.uint32, np.uint64
+f32 = np.float32
+u32 = np.uint32
+u64 = np.uint64
 
 
 def drop_threshold(rate: float) -> int:

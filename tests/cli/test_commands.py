@@ -74,7 +74,8 @@ def test_several_targets(thinned):
 
 
 def test_settings_and_overrides_reach_the_model(thinned):
-    options = "--hidden 9,5 --dropout 0.1,0.3 --l2 1e-4 --solver sgd --no-early-stopping --class-weight 3=2 --task classification"
+    options = "--hidden 9,5 --dropout 0.1,0.3 --l2 1e-4 --solver sgd --no-early-stopping"
+    options += " --class-weight 3=2 --task classification"
     thinned(f"fit spend.csv --target visits -o m --column age=ignore {options} {QUICK}")
     model = load("m")
     assert (model.recipe_.hidden_layer_sizes, model.recipe_.dropout, model.recipe_.l2) == ((9, 5), (0.1, 0.3), 1e-4)
@@ -111,7 +112,8 @@ def test_a_folder_of_images_trains_a_convnet(thinned, monkeypatch):
     monkeypatch.setattr("thinned.data.images._MOST_IN_MEMORY", 0)  # so that they are streamed
     write_class_folders(Path("photos"))
     thinned(
-        f"fit photos -o m --channels 8 --hidden 32 --image-size 8 --batch-size 8 --learning-rate 0.01 --report r.html {QUICK}"
+        f"fit photos -o m --channels 8 --hidden 32 --image-size 8 --batch-size 8 --learning-rate 0.01 "
+        f"--report r.html {QUICK}"
     )
     assert "top-1 error" in (scores := thinned("evaluate m photos")) and "top-5 error 0.00%" in scores
     assert thinned("predict m photos/val").splitlines()[1].startswith("class0/0.")

@@ -18,7 +18,7 @@ from thinned.kernels.rows import CheckedRows
 from thinned.threads import thread_count
 
 X, y = make_classes()
-ORACLE = "import pytest, sys; sys.exit(pytest.main(['-q', '-p', 'no:cacheprovider', 'tests/engines/test_exactness.py', '-k', 'not torch']))"
+ORACLE = "import pytest, sys; sys.exit(pytest.main(['-q', 'tests/engines/test_exactness.py', '-k', 'not torch']))"
 
 
 def test_the_oracle_passes_with_bounds_checks_on():
@@ -129,7 +129,8 @@ def test_forked_children_and_data_loaders_fit_and_predict_alike():
         from tests.conftest import make_classes
         X, y = make_classes(1000)
         def fit(_=None):
-            return thinned.DropoutClassifier((600, 600), max_iter=1, n_jobs=2, random_state=0).fit(X, y).predict_proba(X).sum(0)
+            model = thinned.DropoutClassifier((600, 600), max_iter=1, n_jobs=2, random_state=0)
+            return model.fit(X, y).predict_proba(X).sum(0)
         expected = fit()
         with multiprocessing.get_context("fork").Pool(2) as pool:
             assert all((found == expected).all() for found in pool.map(fit, "ab"))

@@ -66,7 +66,8 @@ def write_spoken_digits(folder):
 
 
 def write_timit(folder):
-    header = "NIST_1A\n   1024\nchannel_count -i 1\nsample_rate -i 16000\nsample_n_bytes -i 2\nsample_byte_format -s2 01\nend_head\n"
+    header = "NIST_1A\n   1024\nchannel_count -i 1\nsample_rate -i 16000\n"
+    header += "sample_n_bytes -i 2\nsample_byte_format -s2 01\nend_head\n"
     for speaker in ("TRAIN/DR1/FAAA0", "TRAIN/DR2/MBBB0", "TEST/DR1/MCCC0"):
         (folder / speaker).mkdir(parents=True)
         for sentence in ("SA1", "SI100", "SX20"):

@@ -74,7 +74,10 @@ def test_the_page_is_self_contained_and_keeps_users_text_as_text(in_tmp):
         pd.Series(np.where(y, "<img src=x>", "b"), name="</title><b>"),
     )
     diagnosis = diagnose(
-        DropoutClassifier(**PLAIN, max_norm=1).fit(frame, labels), frame, labels, compare=(frame, labels)
+        DropoutClassifier(**PLAIN | {"preprocess": "auto"}, max_norm=1).fit(frame, labels),
+        frame,
+        labels,
+        compare=(frame, labels),
     )
     assert diagnosis.sweep.training_loss.iloc[0] < diagnosis.sweep.training_loss.iloc[-1]
     tags, texts, parser = [], [], HTMLParser()

@@ -116,7 +116,7 @@ def _prepare(options: argparse.Namespace) -> tuple[Any, Any, Any]:
         raise ValueError("--image-size is only for a folder of image files")
     if not hasattr(X, "columns") and (options.target or options.column):
         raise ValueError(f"{options.data} has labels of its own and no column names: leave out --target and --column")
-    settings = given_settings(options, has_images=len(X.shape) > 2) | {"verbose": not options.quiet}
+    settings = given_settings(options, has_images=len(X.shape) > 2)
     X = as_images(X) if "network" in settings else X
 
     task, reason = (options.task, "as asked") if options.task else _infer_task(y, has_own_labels=not options.target)
@@ -140,7 +140,7 @@ def _infer_task(y: Any, has_own_labels: bool) -> tuple[str, str]:
     values = np.asarray(y)
     count = len(pd.unique(values.ravel()))
     if values.ndim > 1:
-        is_labels = np.isin(values, (0, 1)).all()
+        is_labels = bool(np.isin(values, (0, 1)).all())
     elif values.dtype.kind in "iuf":
         most = len(values) // 5 if has_own_labels else min(_MOST_NUMBERED_CLASSES, len(values) // 2)
         is_labels = count <= 2 or (values.dtype.kind != "f" and count <= most)
@@ -160,7 +160,8 @@ def _train(model: Any, X: Any, y: Any, options: argparse.Namespace) -> Any:
         search = tune(model, X, y, options.tune, storage=options.storage)
         model = search.best_estimator_
         say(
-            f"{len(search.trials_)} trials. Validation loss {search.best_score_:.4f}; {search.default_score_:.4f} at the defaults."
+            f"{len(search.trials_)} trials. Validation loss {search.best_score_:.4f}; "
+            f"{search.default_score_:.4f} at the defaults."
         )
     model.save(options.output)
     columns = model.encoder_.describe()

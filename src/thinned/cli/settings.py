@@ -78,6 +78,7 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
     for name, (flags, kind, metavar, text) in _OPTIONS.items():
         group.add_argument(*flags, f"--{name.replace('_', '-')}", dest=name, type=kind, metavar=metavar, help=text)
     group.add_argument("--early-stopping", action=argparse.BooleanOptionalAction, help="keep the best epoch")
+    group.add_argument("--recalibrate", action=argparse.BooleanOptionalAction, help="favour rare classes if that helps")
     group.add_argument("--no-preprocess", action="store_true", help="use the numbers as they are")
     group = parser.add_argument_group("conv nets (the default for images; they need PyTorch)")
     for name, text in _CONVOLUTIONS.items():
@@ -91,7 +92,8 @@ def given_settings(options: argparse.Namespace, has_images: bool) -> dict[str, A
     def given(*names: str) -> dict[str, Any]:
         return {name: value for name in names if (value := getattr(options, name)) is not None}
 
-    settings, shape = given(*_OPTIONS, "early_stopping", "checkpoint"), given(*_CONVOLUTIONS)
+    settings, shape = given(*_OPTIONS, "early_stopping", "recalibrate", "checkpoint"), given(*_CONVOLUTIONS)
+    settings["verbose"] = not options.quiet
     if options.no_preprocess:
         settings["preprocess"] = None
     if shape or has_images:

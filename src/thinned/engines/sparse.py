@@ -35,8 +35,12 @@ class SparseEngine:
         self._recipe, self._seed, self._step, self._n_threads = recipe, seed, 0, n_threads
         self._noise = [Noise(rate, recipe.noise == "gaussian", recipe.scaling == "classic") for rate in recipe.rates]
         self._rule = Rule(
-            recipe.solver == "adam",
-            *map(float, (recipe.momentum, recipe.beta_2, recipe.l2, recipe.weight_decay, recipe.l1)),
+            adam=recipe.solver == "adam",
+            momentum=float(recipe.momentum),
+            beta_2=float(recipe.beta_2),
+            l2=float(recipe.l2),
+            weight_decay=float(recipe.weight_decay),
+            l1=float(recipe.l1),
             lazy=updates_lazily(recipe, data),
         )
         self._tiles = [Tiles(*layer, 1 + self._rule.adam) for layer in zip(start.weights, start.biases, strict=True)]
@@ -75,7 +79,7 @@ class SparseEngine:
         return Network(weights, biases, self._recipe.activation, self._recipe.rates, self._recipe.noise)
 
     def state(self) -> Arrays:
-        state = {"seed": np.array(self._seed, np.uint64), "step": np.array(self._step, np.uint64)}
+        state: Arrays = {"seed": np.array(self._seed, np.uint64), "step": np.array(self._step, np.uint64)}
         for i, tiles in enumerate(self._tiles):
             state |= {f"{i}.{name}": tiles.read(array) for name, array in tiles.arrays().items()}
         return state

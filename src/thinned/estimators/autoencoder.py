@@ -10,11 +10,11 @@ from sklearn.utils import check_array
 
 from thinned.estimators.base import FITTED_ATTRIBUTES, NetworkEstimator
 from thinned.estimators.fitting import Fit
-from thinned.estimators.inputs import ArrayEncoder, InputEncoder, input_shape, most_knots
 from thinned.estimators.starts import Init, read_init
-from thinned.estimators.targets import Targets, Values
 from thinned.kernels.layout import Floats
 from thinned.kernels.rows import Matrix
+from thinned.model.inputs import ArrayEncoder, InputEncoder, input_shape, most_knots
+from thinned.model.targets import Targets, Values
 from thinned.recipe import Settings, is_auto
 from thinned.recipe.defaults import AUTOENCODER
 from thinned.seeds import derive_seed
@@ -64,7 +64,7 @@ class DenoisingAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ne
 
     def _settings(self) -> dict[str, Any]:
         settings = super()._settings()
-        is_derived = self.init is not None or hasattr(self, "_model") and self.warm_start
+        is_derived = self.init is not None or (hasattr(self, "_model") and self.warm_start)
         for name, value in AUTOENCODER.items():
             if is_auto(settings[name]) and not (name == "hidden_layer_sizes" and is_derived):
                 settings[name] = value

@@ -13,22 +13,29 @@ from sklearn.exceptions import NotFittedError
 from thinned import distributed
 from thinned.data import fit_encoder
 from thinned.engines import Examples
-from thinned.estimators.ensemble import Ensemble
 from thinned.estimators.fitting import Encoded, Fit
-from thinned.estimators.inputs import ArrayEncoder, InputEncoder, is_table
-from thinned.estimators.model import HISTORY_COLUMNS, Model
 from thinned.estimators.starts import Init, read_init
-from thinned.estimators.targets import Targets
 from thinned.files import PathLike, write_container
 from thinned.kernels.layout import Floats
 from thinned.kernels.rows import Matrix
+from thinned.model.ensemble import Ensemble
+from thinned.model.fitted import HISTORY_COLUMNS, Model
+from thinned.model.inputs import ArrayEncoder, InputEncoder, is_table
+from thinned.model.targets import Targets
 from thinned.network import Net, Network
 from thinned.recipe import Recipe, Settings, check, is_auto
 from thinned.seeds import root_seed
 from thinned.threads import thread_count
 from thinned.training import Run, better, train_best
 
-_ONE_PASS = {"max_iter": 1, "schedule": "constant", "warmup": 0.0, "early_stopping": False, "validation_fraction": 0.0}
+_ONE_PASS = {
+    "max_iter": 1,
+    "schedule": "constant",
+    "warmup": 0.0,
+    "early_stopping": False,
+    "validation_fraction": 0.0,
+    "recalibrate": False,
+}
 
 FITTED_ATTRIBUTES = """
     Attributes
@@ -269,7 +276,7 @@ class NetworkEstimator(BaseEstimator, Settings):
     def __sklearn_clone__(self) -> Self:
         """As usual, except that `init` stays fitted."""
         blank = type(self)(**self.get_params(deep=False) | {"init": None})
-        vars(blank).update({name: value for name, value in vars(self).items() if name in _CLONED_CONFIGURATION})
+        blank.__dict__.update({name: value for name, value in vars(self).items() if name in _CLONED_CONFIGURATION})
         clone = BaseEstimator.__sklearn_clone__(blank)
         clone.init = self.init
         return clone

@@ -11,11 +11,11 @@ from scipy.special import entr
 from sklearn.base import ClassifierMixin
 
 from thinned.estimators.base import FITTED_ATTRIBUTES
-from thinned.estimators.inputs import InputEncoder
 from thinned.estimators.starts import Init
 from thinned.estimators.supervised import SupervisedEstimator
-from thinned.estimators.targets import Classes, Targets
 from thinned.losses import Doubles
+from thinned.model.inputs import InputEncoder
+from thinned.model.targets import Classes, Targets
 from thinned.recipe import Settings
 
 

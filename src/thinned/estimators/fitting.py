@@ -9,14 +9,15 @@ from scipy import sparse
 
 from thinned import distributed
 from thinned.engines import Examples, RowNumbers
-from thinned.estimators import calibration
-from thinned.estimators.calibration import Calibration, HeldOut
-from thinned.estimators.ensemble import Ensemble
-from thinned.estimators.inputs import InputEncoder, most_knots
-from thinned.estimators.model import HISTORY_COLUMNS, Model
+from thinned.estimators.recalibration import recalibrated
 from thinned.estimators.starts import Init, fresh_starts, warm_starts
-from thinned.estimators.targets import Targets
 from thinned.memory import check_memory
+from thinned.model import calibration
+from thinned.model.calibration import Calibration, HeldOut
+from thinned.model.ensemble import Ensemble
+from thinned.model.fitted import HISTORY_COLUMNS, Model
+from thinned.model.inputs import InputEncoder, most_knots
+from thinned.model.targets import Targets
 from thinned.recipe import Problem, Recipe, candidates, is_auto
 from thinned.training import Run, plan_runs
 from thinned.training.checkpoint import Checkpoint, digest
@@ -65,7 +66,14 @@ class Fit:
         inherited: dict[str, Any] = {}
         if self.previous:
             inherited = self.previous.recipe.settings() | {"n_networks": len(self.previous.networks)}
-            for name in ("early_stopping", "validation_fraction", "n_iter_no_change", "max_iter", "engine"):
+            for name in (
+                "early_stopping",
+                "validation_fraction",
+                "n_iter_no_change",
+                "max_iter",
+                "engine",
+                "recalibrate",
+            ):
                 del inherited[name]
         elif self.init:
             activation = (self.init.activation or "auto") if is_auto(settings["activation"]) else settings["activation"]
@@ -152,6 +160,8 @@ class Fit:
             return HeldOut(Ensemble(networks, self.targets, n_threads), data.X[rows], data.targets[rows])
 
         runs = [run for run in runs if run.network is not None]
+        if model.recipe.recalibrate:
+            model = replace(model, networks=recalibrated(runs))
         if self.validation is not None:
             parts = [part(model.networks, *runs[0].validation, calibration.MOST_ROWS)]
         else:

@@ -4,10 +4,10 @@ from typing import Any
 
 from thinned.estimators.autoencoder import DenoisingAutoencoder
 from thinned.estimators.classifier import DropoutClassifier
-from thinned.estimators.model import Model
 from thinned.estimators.regressor import DropoutRegressor
-from thinned.estimators.targets import Classes
 from thinned.files import PathLike, read_container
+from thinned.model.fitted import Model
+from thinned.model.targets import Classes
 from thinned.recipe import check
 
 _ESTIMATORS = {cls.__name__: cls for cls in (DropoutClassifier, DropoutRegressor, DenoisingAutoencoder)}

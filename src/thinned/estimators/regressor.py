@@ -7,12 +7,12 @@ import pandas as pd
 from sklearn.base import RegressorMixin
 
 from thinned.estimators.base import FITTED_ATTRIBUTES
-from thinned.estimators.inputs import InputEncoder
 from thinned.estimators.starts import Init
 from thinned.estimators.supervised import SupervisedEstimator
-from thinned.estimators.targets import Targets, Values
 from thinned.kernels.rows import Matrix
 from thinned.losses import Doubles
+from thinned.model.inputs import InputEncoder
+from thinned.model.targets import Targets, Values
 from thinned.recipe import Settings
 
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thinned.engines import Layers, net_from_arrays, new_net
-from thinned.estimators.inputs import ArrayEncoder, InputEncoder
-from thinned.estimators.model import Model
-from thinned.estimators.targets import Targets
+from thinned.model.fitted import Model
+from thinned.model.inputs import ArrayEncoder, InputEncoder
+from thinned.model.targets import Targets
 from thinned.network import Network
 from thinned.recipe import Recipe
 from thinned.seeds import derive_seed

@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from thinned.estimators.base import NetworkEstimator
-from thinned.estimators.calibration import HeldOut, calibrate
 from thinned.estimators.fitting import Fit
 from thinned.kernels.rows import Matrix
 from thinned.losses import Doubles
+from thinned.model.calibration import HeldOut, calibrate
 from thinned.recipe import check
 from thinned.seeds import root_seed
 from thinned.training import Run

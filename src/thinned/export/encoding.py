@@ -7,8 +7,8 @@ import numpy as np
 from thinned.data import Encoder
 from thinned.data.columns import Column
 from thinned.data.numbers import BINARY, SOFT, Numbers
-from thinned.estimators.inputs import ArrayEncoder, InputEncoder
 from thinned.export.builder import Builder
+from thinned.model.inputs import ArrayEncoder, InputEncoder
 
 _SPACE = r"[\s\p{Z}]"
 _FLOAT32_REACH = 16  # how many spreads from zero a column may lie before float32 inputs would cost precision

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from thinned.convnet import ConvNet
-from thinned.estimators.model import Model
-from thinned.estimators.targets import Classes, Values
 from thinned.export.builder import Builder
 from thinned.export.encoding import encode
 from thinned.files import PathLike, replacing
+from thinned.model.fitted import Model
+from thinned.model.targets import Classes, Values
 from thinned.recipe import Recipe
 
 _ACTIVATIONS = {"relu": "Relu", "logistic": "Sigmoid", "tanh": "Tanh", "identity": "Identity"}

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from thinned.engines.torch.stack import Stack
-from thinned.estimators.model import Model
-from thinned.estimators.targets import Values
+from thinned.model.fitted import Model
+from thinned.model.targets import Values
 from thinned.network import Network
 
 

@@ -8,7 +8,8 @@ from thinned.kernels.layout import BLOCK, Entries, Layer, Parameters, Scratch, U
 from thinned.kernels.optimizer import Update, updated
 from thinned.kernels.vector import Vector, dot, load, prefetch, store, width, zeros
 
-f32, u64 = np.float32, np.uint64
+f32 = np.float32
+u64 = np.uint64
 _AHEAD = 8  # rows to prefetch: without it, large nets train half as fast
 _DENSE = 24  # survivors in 64 examples, from which it pays to go group by group, with the group's deltas in L1
 
@@ -17,7 +18,7 @@ _DENSE = 24  # survivors in 64 examples, from which it pays to go group by group
 def gather_survivors(units: Units, block: int, batch_size: int, scratch: Scratch) -> tuple[int, int]:
     """List the block's survivors by input. Returns the numbers of inputs and of groups of examples."""
     start, words, n_groups = block * BLOCK, scratch.words, 0
-    n_inputs = min(BLOCK, units.count - start)
+    n_inputs = min(BLOCK, units.size - start)
     for first in range(0, batch_size, BLOCK):
         for offset in range(BLOCK):
             words[offset] = units.survivors[block, u64(first + offset)] if first + offset < batch_size else u64(0)

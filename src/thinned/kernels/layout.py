@@ -16,9 +16,9 @@ SQUARED_ERROR, BINARY_ENTROPY, SOFTMAX_ENTROPY = range(3)
 class Units(NamedTuple):
     """One batch at one level of the net: the inputs, a hidden layer or the outputs."""
 
-    count: int
+    size: int
     activation: int
-    values: Floats  # (examples, padded count), after the activation and the noise
+    values: Floats  # (examples, padded size), after the activation and the noise
     survivors: NDArray[np.uint64]  # (blocks, examples): a bit for each unit that can affect the result
     deltas: Floats  # like values: the slope of activation × noise, then that times the loss gradient
     threshold: np.uint32  # these three describe the noise; see `masks`

@@ -54,7 +54,7 @@ def _squared_error(outputs: Floats, targets: Floats, deltas: Floats, share: f32)
 def deliver(top: Units, data: Rows, job: Job, batch: Batch, examples: range) -> None:
     """Hand over the outputs or, in training, the losses; then the deltas are set too."""
     for example in examples:
-        outputs, result = top.values[example, : top.count], job.results[batch.start + example]
+        outputs, result = top.values[example, : top.size], job.results[batch.start + example]
         if batch.mode != TRAIN:
             for unit in range(len(outputs)):
                 result[unit] = outputs[unit]

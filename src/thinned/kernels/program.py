@@ -100,7 +100,7 @@ def run(
                 elif kind == _LOSS:
                     deliver(layer.above, data, job, batch, examples)
                 elif kind == _BACKWARD:
-                    n_inputs = entries.n_seen[0] if listed and rule.lazy else layer.below.count
+                    n_inputs = entries.n_seen[0] if listed and rule.lazy else layer.below.size
                     blocks = _part(_ceil_div(n_inputs, BLOCK), pieces, piece)
                     tiles = _part(len(layer.weights.values), parts, part)
                     backward(layer, level, entries, rule, batch, blocks, tiles, scratch)

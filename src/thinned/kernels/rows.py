@@ -15,7 +15,7 @@ MOST_COLUMNS = 2**31 - 1
 
 def _frozen(array: Any, dtype: type) -> NDArray[Any]:
     """Always read-only, contiguous and aligned: Numba would compile again for each other kind of array."""
-    view = np.asarray(array, dtype, order="C")
+    view: NDArray[Any] = np.asarray(array, dtype, order="C")
     view = view.view() if view.flags.aligned else view.copy()
     view.flags.writeable = False
     return view

@@ -9,7 +9,8 @@ from thinned.kernels.layout import BLOCK, LOGISTIC, PREDICT, RELU, TANH, TRAIN, 
 from thinned.kernels.vector import Vector, load, nonzero_bits, store, where_positive, zeros
 from thinned.masks import example_key, fill_noise, noise_factor
 
-f32, u64 = np.float32, np.uint64
+f32 = np.float32
+u64 = np.uint64
 
 
 @inline
@@ -62,10 +63,10 @@ def thin(units: Units, level: int, batch: Batch, examples: range, blocks: range,
             if batch.mode == TRAIN and level > 0:
                 store(units.deltas, (example, start), slope * noise)
                 survivors |= nonzero_bits(slope * noise)  # tanh(0) is zero, yet passes a gradient
-                for padding in range(units.count, start + BLOCK):
+                for padding in range(units.size, start + BLOCK):
                     units.deltas[example, padding] = 0
-            if units.count < start + BLOCK:
-                survivors &= (u64(1) << u64(units.count - start)) - u64(1)
+            if units.size < start + BLOCK:
+                survivors &= (u64(1) << u64(units.size - start)) - u64(1)
             units.survivors[block, example] = survivors
 
 

@@ -43,7 +43,7 @@ class Noise(NamedTuple):
 def _units(count: int, activation: str, noise: Noise, capacity: int, with_deltas: bool) -> Units:
     padded = ceil_div(count, WIDE) * WIDE + LINE  # off a power of two, or rows would share cache sets
     return Units(
-        count=count,
+        size=count,
         activation=ACTIVATIONS[activation],
         values=aligned_zeros(capacity, padded),
         survivors=np.zeros((ceil_div(count, BLOCK), capacity), np.uint64),
@@ -127,7 +127,7 @@ class Workspace:
     ) -> Floats:
         """The last layer's sums: with dropout off or, given a seed, from the one thinned net that it stands for."""
         order = np.arange(data.n_rows, dtype=np.int64) if rows is None else self._checked_order(data, rows)
-        results = np.empty((len(order), self._layers[-1].above.count), np.float32)
+        results = np.empty((len(order), self._layers[-1].above.size), np.float32)
         mode, key = (PREDICT, np.uint64(0)) if seed is None else (SAMPLE, np.uint64(seed))
         chunk = _PREDICTION_BATCH * ceil_div(_WORK_PER_CALL, self._n_weights * _PREDICTION_BATCH)
         for start in range(0, len(order), chunk):
@@ -151,9 +151,9 @@ class Workspace:
         order, top = self._checked_order(data, rows), self._layers[-1]
         if len(schedule) != ceil_div(len(order), self._batch_size):
             raise ValueError(f"{len(order)} rows in batches of {self._batch_size} do not make {len(schedule)} steps")
-        fits = data.arrays.targets.shape == (data.n_rows, top.above.count)
-        if not (0 < data.n_classes <= top.above.count if loss == "softmax" else fits):
-            raise ValueError(f"the targets do not suit a net with {top.above.count} outputs")
+        fits = data.arrays.targets.shape == (data.n_rows, top.above.size)
+        if not (0 < data.n_classes <= top.above.size if loss == "softmax" else fits):
+            raise ValueError(f"the targets do not suit a net with {top.above.size} outputs")
         if not len(top.weights.variance if rule.adam else top.weights.velocity):
             raise ValueError("these layers have no room for the optimiser's moments")
         losses, rates = np.empty((len(order), 1), np.float32), np.array(schedule, np.float64)
@@ -170,8 +170,8 @@ class Workspace:
 
     def _run(self, data: CheckedRows, rule: Rule, job: Job) -> None:
         first, batch_size = self._layers[0], min(job.batch_size, len(job.order))
-        if data.n_columns != first.below.count:
-            raise ValueError(f"X has {data.n_columns} columns, but the net takes {first.below.count}")
+        if data.n_columns != first.below.size:
+            raise ValueError(f"X has {data.n_columns} columns, but the net takes {first.below.size}")
         entries = _NO_ENTRIES
         if data.is_sparse and data.n_columns > LISTED_WIDTH:
             entries = _entries(batch_size + 1, batch_size * data.longest_row + 1, data.n_columns * (job.mode == TRAIN))

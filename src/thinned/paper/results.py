@@ -82,7 +82,8 @@ def pretraining(lab: Lab) -> Outcome:
         Row("pretrained, dropout fine-tuning", 0.92, net | DROPOUT),
         Row("random start, dropout", None, net | DROPOUT | {"init": None}),
     ]
-    note = f"2×1024 ReLUs from a denoising autoencoder ({autoencoder.max_iter} epochs a stage); the paper's was a deep belief net."
+    note = f"2×1024 ReLUs from a denoising autoencoder ({autoencoder.max_iter} epochs a stage); "
+    note += "the paper's was a deep belief net."
     return _table(lab, split, rows, note)
 
 
@@ -118,7 +119,8 @@ def imagenet(lab: Lab) -> Outcome:
     alexnet = ConvNet(channels, kernel=(11, 5, 3, 3, 3), stride=(4, 1, 1, 1, 1), pooling=(3, 3, 1, 1, 3), dense=dense)
     net: Settings = {"network": alexnet, "dropout": (0, 0, 0, 0, 0, 0.5, 0.5), "preprocess": "auto", "l2": 2.5e-4}
     net |= {"solver": "sgd", "learning_rate_init": 0.01} | epochs(lab, 10, 90)
-    note = f"AlexNet at 1/{shrink} width on centre crops of {side} pixels, without its augmentation and response normalisation."
+    note = f"AlexNet at 1/{shrink} width on centre crops of {side} pixels, "
+    note += "without its augmentation and response normalisation."
     return _table(lab, pictures.imagenet(lab, side), [Row("AlexNet", 37.5, net)], note, top5=17.0)
 
 

@@ -36,7 +36,8 @@ def robustness(lab: Lab) -> Outcome:
     axes.set(xlabel="epoch", ylabel=_ERROR)
     plots.log_scale(axes.yaxis)
     axes.legend(frameon=False)
-    note = f"Test error in per cent; {len(split.y):,} images, {schedule['max_iter']} epochs. The paper finds two bands of curves."
+    note = f"Test error in per cent; {len(split.y):,} images, {schedule['max_iter']} epochs. "
+    note += "The paper finds two bands of curves."
     return Outcome(rows, note, figure)
 
 
@@ -134,7 +135,8 @@ def averaging(lab: Lab) -> Outcome:
         {"nets": k, "sampled": error, "weight scaling": found["error"]}
         for k, error in zip(counts, found["sampled"], strict=True)
     ]
-    note = f"Test error in per cent, over three draws; 2×1024 ReLUs, {model.max_iter} epochs. The paper's are level at about 50."
+    note = f"Test error in per cent, over three draws; 2×1024 ReLUs, {model.max_iter} epochs. "
+    note += "The paper's are level at about 50."
     return Outcome(rows, note, figure)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from thinned.convnet import ConvNet
 from thinned.recipe.resolved import Recipe
-from thinned.recipe.settings import Settings, is_auto
+from thinned.recipe.settings import Settings, is_auto, is_list
 
 _FEWEST_TO_VALIDATE = 30
 _MOST_FOR_FOLDS = 100_000
@@ -164,9 +164,14 @@ def candidates(settings: Mapping[str, Any], problem: Problem) -> list[Recipe]:
     given = {name: value for name, value in settings.items() if not is_auto(value)}
     shared = _validation(given, problem) | _network(given, problem) | given
     styles = _styles(given, problem)
-    if len(styles) > 1 and np.ndim(given.get("dropout")) + np.ndim(given.get("learning_rate_init")):
-        depth = np.size(given["dropout"]) if np.ndim(given.get("dropout")) else np.size(given["learning_rate_init"]) - 1
-        styles = [style._replace(hidden_layer_sizes=style.hidden_layer_sizes[:1] * depth) for style in styles]
+    for name, extra in (("learning_rate_init", 1), ("dropout", 0)):  # a value for each layer tells the depth
+        if is_list(given.get(name)):
+            depth = len(given[name]) - extra
+            styles = [style._replace(hidden_layer_sizes=style.hidden_layer_sizes[:1] * depth) for style in styles]
+    can_recalibrate = not problem.is_regression and given["network"] is None and shared["early_stopping"]
+    if given.get("recalibrate") and not can_recalibrate:
+        raise ValueError("recalibrate=True is allowed only for a fully connected classifier with early stopping")
+    shared.setdefault("recalibrate", can_recalibrate and problem.kind == "words" and not _has_own_net(given))
     recipes = [Recipe.build(_training(style, given, problem) | shared) for style in styles]
     for name, reason in _ignored(given, recipes[0], problem):
         warnings.warn(f"{name}={given[name]!r} has no effect: {reason}", UserWarning, stacklevel=2)

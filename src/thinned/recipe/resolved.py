@@ -47,6 +47,7 @@ class Recipe:
     validation_fraction: float
     n_iter_no_change: int
     n_networks: int
+    recalibrate: bool
     knots: int
     network: Any
     engine: str
@@ -66,7 +67,8 @@ class Recipe:
         given["learning_rate_init"] = _spread(
             "learning_rate_init", given["learning_rate_init"], len(sizes) + 1, "layer of weights"
         )
-        return cls(**given | {"device": str(given["device"])})
+        given["device"] = str(given["device"])
+        return cls(**given)
 
     def __post_init__(self) -> None:
         if self.noise == "gaussian" and self.scaling == "classic":

@@ -60,6 +60,8 @@ class Settings:
         Epochs without a better validation loss that count as a stall.
     n_networks : int or "auto"
         Networks to average, each validated on its own fold, or all on `X_val`.
+    recalibrate : bool or "auto"
+        Rescale a classifier's output layer, and shift it towards rare classes, as the held-out rows favour.
     preprocess : "auto" or None
         None uses X and y as they are.
     column_types : dict or None
@@ -107,6 +109,7 @@ class Settings:
     validation_fraction: float | Auto = "auto"
     n_iter_no_change: int | Auto = "auto"
     n_networks: int | Auto = "auto"
+    recalibrate: bool | Auto = "auto"
     preprocess: Auto | None = "auto"
     column_types: Mapping[Any, str] | None = None
     knots: int | Auto = "auto"
@@ -188,6 +191,7 @@ _ALLOWED = {
     "validation_fraction": _SHARE | _AUTO,
     "n_iter_no_change": _COUNT | _AUTO,
     "n_networks": _COUNT | _AUTO,
+    "recalibrate": _FLAG | _AUTO,
     "preprocess": _AUTO | _NONE,
     "column_types": _instance("a dict from column to kind", Mapping) | _NONE,
     "knots": _number("0, or an integer from 2 to 1,000", lambda value: value == 0 or 2 <= value <= 1000, Integral)

@@ -142,7 +142,13 @@ def _sweep(model: SupervisedEstimator, training: tuple[Any, Any], held_out: tupl
     """Single nets that run to the end, so that neither averaging nor early stopping hides what the two do."""
     recipe, rows = model.recipe_, []
     base = recipe.settings() | _UNREGULARIZED | {"n_networks": 1, "early_stopping": False, "validation_fraction": 0.0}
-    base |= {"n_iter_no_change": "auto", "warm_start": False, "checkpoint": None, "verbose": False}
+    base |= {
+        "recalibrate": False,
+        "n_iter_no_change": "auto",
+        "warm_start": False,
+        "checkpoint": None,
+        "verbose": False,
+    }
     for rate in _SWEPT_RATES:
         for l2 in _SWEPT_L2:
             rates = {"dropout" if recipe.dropout else "input_dropout": rate}

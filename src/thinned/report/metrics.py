@@ -8,11 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
-from thinned.estimators.ensemble import Ensemble
 from thinned.estimators.supervised import SupervisedEstimator
-from thinned.estimators.targets import Classes, Values
 from thinned.kernels.rows import Matrix
 from thinned.losses import Doubles
+from thinned.model.ensemble import Ensemble
+from thinned.model.targets import Classes, Values
 
 _LEAST_PROBABILITY = 1e-15
 

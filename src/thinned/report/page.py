@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from thinned.estimators.targets import Classes
+from thinned.model.targets import Classes
 from thinned.report import plots
 
 if TYPE_CHECKING:

@@ -71,11 +71,10 @@ def features(axes: Axes, images: np.ndarray) -> None:
 def grid(axes: Axes, table: Any, title: str, digits: str = ".3g") -> None:
     """A frame of numbers as shaded cells; darker is higher."""
     values = table.to_numpy(float)
-    image = axes.imshow(values, cmap="Blues", aspect="auto")
+    axes.imshow(values, cmap="Blues", aspect="auto")
+    dark = 0.4 * np.nanmin(values) + 0.6 * np.nanmax(values)
     for (i, j), value in np.ndenumerate(values):
-        axes.text(
-            j, i, f"{value:{digits}}", ha="center", va="center", color="white" if image.norm(value) > 0.6 else "black"
-        )
+        axes.text(j, i, f"{value:{digits}}", ha="center", va="center", color="white" if value > dark else "black")
     axes.set_xticks(range(table.shape[1]), [f"{label:g}" for label in table.columns])
     axes.set_yticks(range(table.shape[0]), [f"{label:g}" for label in table.index])
     axes.set(xlabel=table.columns.name, ylabel=table.index.name, title=title)

@@ -10,9 +10,9 @@ from scipy.special import expit, logit, softmax
 
 from thinned.engines import Examples
 from thinned.estimators.fitting import Fit
-from thinned.estimators.inputs import ArrayEncoder
 from thinned.estimators.supervised import SupervisedEstimator
-from thinned.estimators.targets import Values
+from thinned.model.inputs import ArrayEncoder
+from thinned.model.targets import Values
 from thinned.recipe import Recipe, Settings
 from thinned.report.metrics import Evaluation
 from thinned.report.units import sample_rows
@@ -52,7 +52,7 @@ def judge(model: SupervisedEstimator, evaluation: Evaluation, training_loss: flo
     if held_out > 0.02 * constant and training_loss > 0.5 * held_out:
         room = max(gain if factor > 1 else 0, 1 - _probe_loss(evaluation) / held_out)
         if room > _ROOM_LEFT:
-            sign = f"The net has left something to learn: a correction fitted on held-out rows cuts the loss by {room:.0%}."
+            sign = f"There is more to learn: a correction fitted on held-out rows cuts the loss by {room:.0%}."
             return Verdict("underfitting", [*evidence, sign], _release(model))
     if held_out > 0.98 * constant:
         return Verdict(
@@ -110,12 +110,11 @@ def _restrain(recipe: Recipe) -> dict[str, Any]:
     if recipe.dropout:
         settings["dropout"] = round(min(max(max(recipe.dropout) + 0.15, 0.3), 0.8), 2)
     settings["input_dropout"] = round(min(recipe.input_dropout + 0.1, 0.6), 2)
-    if recipe.l2 or recipe.solver == "sgd":
-        settings["l2"] = max(3 * recipe.l2, 3e-4)
-    else:
-        settings["weight_decay"] = max(2 * recipe.weight_decay, 0.1)
+    settings["l2"] = float(f"{max(3 * recipe.l2, 3e-4):.2g}")
     if not recipe.early_stopping:
         settings["early_stopping"] = True
+    if recipe.n_networks == 1 and recipe.engine == "sparse":
+        settings["n_networks"] = 5  # folds also win back the rows that early stopping holds out
     return settings
 
 

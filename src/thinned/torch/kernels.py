@@ -15,7 +15,8 @@ from thinned.jit import inline, kernel
 from thinned.masks import noise_factor, subkey
 
 f32 = np.float32
-u16, u32 = np.uint16, np.uint32
+u16 = np.uint16
+u32 = np.uint32
 
 
 @intrinsic

@@ -107,6 +107,7 @@ class Checkpoint:
         ]
         if differences:
             return ValueError(
-                f"the checkpoint {self._path} is from a fit with {'; '.join(differences)}. Delete it, or use another path"
+                f"the checkpoint {self._path} is from a fit with {'; '.join(differences)}. "
+                "Delete it, or use another path"
             )
         return content, arrays

@@ -190,6 +190,6 @@ class Run:
         if not loss <= self._loss_limit:
             rate = max(self.recipe.learning_rate_init)
             raise DivergenceError(
-                f"training diverged in epoch {self._start.epochs + len(self.history) + 1}: the loss reached {loss:.3g}. "
-                f"Lower learning_rate_init (now {rate:g}), or add warmup or max_norm"
+                f"training diverged in epoch {self._start.epochs + len(self.history) + 1}: "
+                f"the loss reached {loss:.3g}. Lower learning_rate_init (now {rate:g}), or add warmup or max_norm"
             )

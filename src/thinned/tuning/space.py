@@ -37,7 +37,7 @@ class Space:
     def first_points(self) -> list[dict[str, Any]]:
         """The defaults, then the steps from them that most often help."""
         start = {name: float(np.max(getattr(self._base, name))) for name in self._ranges}
-        steps = [
+        steps: list[dict[str, float]] = [
             {},
             {"max_iter": 3, "weight_decay": 0.4},
             {"max_iter": 2, "weight_decay": 1.5},

@@ -116,7 +116,7 @@ class TorchEngine:
         return Network(weights, net.biases, recipe.activation, recipe.rates, recipe.noise)
 
     def state(self) -> Arrays:
-        state = {"seed": np.array(self._seed, np.uint64), "step": np.array(self._step, np.uint64)}
+        state: Arrays = {"seed": np.array(self._seed, np.uint64), "step": np.array(self._step, np.uint64)}
         for index, moments in self._optimizer.state_dict()["state"].items():
             state |= prefixed(f"moments.{index}", to_arrays({k: v for k, v in moments.items() if v is not None}))
         return state | prefixed("module", to_arrays(self._module.state_dict()))

@@ -107,12 +107,12 @@ class ModuleNet:
         return self._pass(self.module, X, n_threads, None)
 
     def samples(self, X: Matrix, seeds: Iterable[int], n_threads: int = 1) -> Iterator[Floats]:
-        module = self.module
+        module: Any = self.module
         if not isinstance(module, Stack):
             module = copy.deepcopy(module)
             for layer in module.modules():
                 if type(layer) in (tt.Dropout, tt.GaussianDropout):
-                    layer.shared_axes = (0, *np.atleast_1d(layer.shared_axes).astype(int).tolist())  # type: ignore[assignment]
+                    layer.shared_axes = (0, *np.atleast_1d(layer.shared_axes).astype(int).tolist())
         return (self._pass(module, X, n_threads, seed) for seed in seeds)
 
     def activations(self, X: Any, layer: int) -> Floats:

@@ -47,7 +47,7 @@ class Stack(nn.Module):
     def of_network(cls, network: Network) -> "Stack":
         layers = []
         for weights, bias in zip(network.weights, network.biases, strict=True):
-            layers.append(nn.Linear(*weights.shape, device="meta"))
+            layers.append(nn.Linear(len(weights), len(bias), device="meta"))
             layers[-1].weight, layers[-1].bias = (nn.Parameter(torch.tensor(a).contiguous()) for a in (weights.T, bias))
         return cls(layers, network.activation)
 

@@ -9,10 +9,10 @@ import numpy as np
 from thinned.convnet import ConvNet
 from thinned.data import Encoder
 from thinned.engines import RowNumbers, net_from_arrays
-from thinned.estimators.calibration import Calibration
-from thinned.estimators.inputs import ArrayEncoder, InputEncoder, input_shape
-from thinned.estimators.targets import Classes, Targets, Values
 from thinned.files import Arrays, prefixed, under
+from thinned.model.calibration import Calibration
+from thinned.model.inputs import ArrayEncoder, InputEncoder, input_shape
+from thinned.model.targets import Classes, Targets, Values
 from thinned.network import Net
 from thinned.recipe import Recipe
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thinned.estimators.targets import Targets
 from thinned.kernels.rows import Matrix
 from thinned.losses import Doubles
+from thinned.model.targets import Targets
 from thinned.network import Net
 from thinned.seeds import derive_seed
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from thinned.estimators.ensemble import Ensemble
-from thinned.estimators.targets import Classes
 from thinned.files import Arrays
 from thinned.kernels.rows import Matrix
 from thinned.losses import Doubles
+from thinned.model.ensemble import Ensemble
+from thinned.model.targets import Classes
 from thinned.network import Net
 from thinned.recipe import check
 

@@ -1,0 +1,140 @@
+"""Prediction, Monte-Carlo samples, wide sparse training and thread scaling, each beside its fastest peer."""
+
+import subprocess
+import sys
+import tempfile
+import warnings
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+import torch
+from common import arguments, machine, mnist, print_header, print_row, race
+from scipy.special import softmax
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from tables import split
+
+from thinned import DropoutClassifier
+
+PLAIN: dict[str, Any] = {"dropout": 0.5, "early_stopping": False, "preprocess": None, "batch_size": 128}
+PICKLED = (
+    "import sys, joblib, pandas as pd; pd.DataFrame(joblib.load('p').predict_proba(pd.read_csv('x.csv'))).to_csv('q')"
+)
+
+
+def report(work: str, ours: Any, **peers: Any) -> None:
+    times = race({"thinned": ours} | peers)
+    for name in peers:
+        print_row([work, 1e3 * times["thinned"], name, 1e3 * times[name], times[name] / times["thinned"]])
+
+
+def in_numpy(model: Any, X: np.ndarray) -> np.ndarray:
+    for weights, bias in zip(model.coefs_[:-1], model.intercepts_, strict=False):
+        X = X @ weights
+        X += bias
+        np.maximum(X, 0, out=X)
+    return softmax(X @ model.coefs_[-1] + model.intercepts_[-1], axis=1)
+
+
+@torch.no_grad()
+def samples_in_torch(layers: list[Any], X: Any) -> list[Any]:
+    """Nothing is dropped from the inputs, so the first layer is computed once; a sample's mask is shared by its rows."""
+    first, samples = torch.addmm(layers[0][1], X, layers[0][0]), []
+    for _ in range(50):
+        h = first
+        for weights, bias in layers[1:]:
+            h = torch.addmm(bias, h.relu() * (2.0 * (torch.rand(h.shape[1]) < 0.5)), weights)
+        samples.append(h.softmax(1))
+    return samples
+
+
+def prediction(X: np.ndarray, y: np.ndarray) -> None:
+    for hidden in [(100,), (300, 300), (1024,) * 3]:
+        model = DropoutClassifier(hidden, **PLAIN, max_iter=3).fit(X, y)
+        mlp = MLPClassifier(hidden, max_iter=1).fit(X[:200], y[:200])
+        mlp.coefs_, mlp.intercepts_, name = model.coefs_, model.intercepts_, "-".join(map(str, hidden))
+        for rows in (X[:1], X[:10_000]):
+            peers = {"NumPy": partial(in_numpy, model, rows), "scikit-learn": partial(mlp.predict_proba, rows)}
+            report(f"predict, {name}, {len(rows):,} rows", partial(model.predict_proba, rows), **peers)
+        layers = [(torch.tensor(w), torch.tensor(b)) for w, b in zip(model.coefs_, model.intercepts_, strict=True)]
+        peer = partial(samples_in_torch, layers, torch.tensor(X[:1000]))
+        report(f"50 samples, {name}, 1,000 rows", partial(model.predict_samples, X[:1000]), PyTorch=peer)
+
+
+def wide_text(folder: Path) -> None:
+    table = pd.read_csv(folder / "reuters-r52" / "train.csv.gz")
+    X = TfidfVectorizer(ngram_range=(1, 2), min_df=2, dtype=np.float32).fit_transform(table.text)
+    y = pd.factorize(table.label)[0]
+    bag, head = torch.nn.EmbeddingBag(X.shape[1], 128, mode="sum", sparse=True), torch.nn.Linear(128, y.max() + 1)
+    optimizers = [torch.optim.SparseAdam(bag.parameters()), torch.optim.Adam(head.parameters(), fused=True)]
+    batches = [
+        [torch.tensor(a) for a in (X[i:j].indices, X[i:j].indptr[:-1], X[i:j].data, y[i:j])]
+        for i, j in pairwise([*range(0, len(y), 128), len(y)])
+    ]
+
+    def in_torch() -> None:
+        for *inputs, labels in 2 * batches:
+            torch.nn.functional.cross_entropy(head(torch.dropout(bag(*inputs).relu(), 0.5, True)), labels).backward()
+            for optimizer in optimizers:
+                optimizer.step()
+                optimizer.zero_grad()
+
+    ours, mlp = DropoutClassifier((128,), **PLAIN, max_iter=2), MLPClassifier((128,), batch_size=128, max_iter=2)
+    report(
+        f"2 epochs on {X.shape[1]:,} sparse columns",
+        partial(ours.fit, X, y),
+        PyTorch=in_torch,
+        MLP=partial(mlp.fit, X, y),
+    )
+
+
+def threads(X: np.ndarray, y: np.ndarray) -> None:
+    for hidden, n_rows in [((64, 64), 60_000), ((256, 256), 60_000), ((1024,) * 3, 30_000)]:
+        fit = {
+            n: partial(DropoutClassifier(hidden, **PLAIN, max_iter=1, n_jobs=n).fit, X[:n_rows], y[:n_rows])
+            for n in (1, 2)
+        }
+        report(f"an epoch on 2 threads, {'-'.join(map(str, hidden))}", fit[2], **{"1 thread": fit[1]})
+
+
+def whole_process(folder: Path) -> None:
+    X, X_test, y, _ = split(folder, "credit-g", 0)
+    encoder = make_column_transformer(
+        (StandardScaler(), make_column_selector(dtype_include="number")),
+        remainder=OneHotEncoder(handle_unknown="ignore"),
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        DropoutClassifier().fit(X, y).save(Path(scratch, "m"))
+        joblib.dump(make_pipeline(encoder, MLPClassifier(max_iter=5)).fit(X, y), Path(scratch, "p"))
+        X_test[:100].to_csv(Path(scratch, "x.csv"), index=False)
+        ours, peer = (
+            partial(subprocess.run, [sys.executable, *command], cwd=scratch, check=True)
+            for command in (["-m", "thinned", "predict", "m", "x.csv", "-o", "o"], ["-c", PICKLED])
+        )
+        report("`thinned predict`, 100 rows", ours, **{"a pickled pipeline": peer})
+
+
+if __name__ == "__main__":
+    parser = arguments(__doc__)
+    parser.add_argument("parts", nargs="*", default=["prediction", "text", "threads", "process"])
+    options = parser.parse_args()
+    warnings.filterwarnings("ignore", message="Stochastic Optimizer")
+    images = mnist(options.data)
+    print(machine())
+    print_header("work", "thinned, ms", "peer", "ms", "speed-up")
+    parts = {
+        "prediction": partial(prediction, *images),
+        "text": partial(wide_text, options.data),
+        "threads": partial(threads, *images),
+        "process": partial(whole_process, options.data),
+    }
+    for part in options.parts:
+        parts[part]()

@@ -1,0 +1,204 @@
+"""How a process behaves: start-up, memory, Ctrl-C, kills, checkpoints, leaks and busy neighbours. For Linux."""
+
+import gc
+import os
+import resource
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import psutil
+from common import arguments, machine, mnist, print_header, print_row, race, seconds
+
+from thinned import DropoutClassifier, load
+from thinned.files import read_container
+from thinned.training import checkpoint
+
+Findings = Iterator[tuple[str, str]]
+PAPER: dict[str, Any] = {"dropout": 0.5, "input_dropout": 0.2, "max_norm": 2, "solver": "sgd", "batch_size": 128}
+SMALL_FIT = "import numpy as np, thinned; thinned.DropoutClassifier().fit(np.random.rand(99, 5), np.arange(99) % 3)"
+FORK = get_context("fork")
+
+
+def python(*command: str, **environment: str) -> str:
+    return subprocess.run(
+        [sys.executable, *command], env=os.environ | environment, check=True, capture_output=True, text=True
+    ).stderr
+
+
+def peak_growth(work: Any) -> int:
+    """Bytes by which the resident memory rises during some work."""
+    Path("/proc/self/clear_refs").write_text("5")
+    before = psutil.Process().memory_info().rss
+    work()
+    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) - before
+
+
+def start_up(folder: Path, scratch: Path) -> Findings:
+    yield "`thinned --help`", f"{race({'help': partial(python, '-m', 'thinned', '--help')})['help']:.2f} s"
+    fit = partial(python, "-c", SMALL_FIT, NUMBA_CACHE_DIR=str(scratch))
+    cold, warm = seconds(fit), seconds(fit)
+    yield (
+        "a process that fits: the first, a later one",
+        f"{cold:.1f} s, {warm:.1f} s; compiles again: {'compiling' in fit()}",
+    )
+
+
+def cold_crowd(folder: Path, scratch: Path) -> Findings:
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(scratch)}
+    crowd = [
+        subprocess.Popen([sys.executable, "-c", SMALL_FIT], env=environment, stderr=subprocess.DEVNULL)
+        for _ in range(8)
+    ]
+    yield "eight cold processes at once", f"{[process.wait() for process in crowd].count(0)} of 8 fit"
+
+
+def memory(folder: Path, scratch: Path) -> Findings:
+    X, y = mnist(folder)
+    model = DropoutClassifier((1024,) * 3, **PAPER, max_iter=2)
+    growth = peak_growth(partial(model.fit, X, y))
+    weights = sum(array.nbytes for array in model.coefs_)
+    yield (
+        "peak of a fit on MNIST, 3×1024",
+        f"one float32 copy of the data and {(growth - X.nbytes) / weights:.1f}× the weights",
+    )
+
+    def capped() -> None:
+        resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 10**9,) * 2)
+        try:
+            DropoutClassifier((12_000, 12_000)).fit(X[:100], y[:100])
+        except MemoryError as error:
+            os._exit(0 if "hidden_layer_sizes" in str(error) else 1)
+        os._exit(1)
+
+    child = FORK.Process(target=capped)
+    elapsed = seconds(lambda: (child.start(), child.join()))
+    yield "a 2.5 GB net under a cap of 1 GB", f"refused by name: {child.exitcode == 0}, in {elapsed:.2f} s"
+
+
+def million_rows(folder: Path, scratch: Path) -> Findings:
+    random, times = np.random.default_rng(0), []
+    levels = [f"level {i}" for i in range(20)]
+    columns = {f"n{j}": random.normal(size=10**6) for j in range(35)}
+    table = pd.DataFrame(
+        columns | {f"c{j}": pd.Categorical.from_codes(random.integers(20, size=10**6), levels) for j in range(15)}
+    )
+    y = table.n0 * table.n1 + (table.c0 == "level 1") > 0
+    del columns
+    for n_rows in (10**5, 10**6):
+        fit = partial(DropoutClassifier((256, 256), max_iter=1).fit, table[:n_rows], y[:n_rows])
+        before = psutil.Process().memory_info().rss
+        peak = before + peak_growth(lambda: times.append(seconds(fit)))  # noqa: B023
+    yield (
+        "a million rows by 50 mixed columns",
+        f"{peak / 1e9:.2f} GB in all; {times[1] / times[0]:.1f}× the time of 100,000",
+    )
+
+
+def steadiness(folder: Path, scratch: Path) -> Findings:
+    X, y = (part[:20_000] for part in mnist(folder))
+    model = DropoutClassifier((1024, 1024), **PAPER, max_iter=10**6, early_stopping=False)
+    threading.Timer(1.5, partial(signal.raise_signal, signal.SIGINT)).start()
+    began = time.perf_counter()
+    try:
+        model.fit(X, y)
+    except KeyboardInterrupt:
+        yield "Ctrl-C is answered in", f"{time.perf_counter() - began - 1.5:.2f} s"
+
+    fit = partial(model.set_params(max_iter=3).fit, X, y)
+    alone = min(seconds(fit), seconds(fit))
+    neighbours = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in os.sched_getaffinity(0)]
+    try:
+        yield "with a busy process on every core", f"{(seconds(fit) + seconds(fit)) / 2 / alone:.1f}× slower"
+    finally:
+        for neighbour in neighbours:
+            neighbour.kill()
+
+    dying = DropoutClassifier(
+        (256, 256), learning_rate_init=0.02, weight_decay=3.0, l2=1e-3, batch_size=32, preprocess=None
+    )
+    epochs = [seconds(partial(dying.partial_fit, X, y)) for _ in range(30)]
+    yield (
+        "last epochs over first, with dead units and strong decay",
+        f"{np.median(epochs[-5:]) / np.median(epochs[:5]):.2f}",
+    )
+
+
+def checkpoint_cost(folder: Path, scratch: Path) -> Findings:
+    (X, y), path = mnist(folder), scratch / "c"
+
+    def fit(checkpoint: Path | None) -> None:
+        path.unlink(missing_ok=True)
+        DropoutClassifier((1024, 1024), **PAPER, max_iter=10, random_state=0, checkpoint=checkpoint).fit(X, y)
+
+    times = np.median([[seconds(partial(fit, each)) for each in (None, path)] for _ in range(3)], axis=0)
+    yield "checkpoints, 2×1024 on MNIST", f"{times[1] / times[0] - 1:+.1%} of {times[0]:.0f} s"
+
+
+def kills(folder: Path, scratch: Path) -> Findings:
+    """Children checkpoint after every epoch and save again and again, so that many kills land in a write."""
+    (X, y), random = (part[:600] for part in mnist(folder)), np.random.default_rng(0)
+    make = partial(DropoutClassifier, (64,), n_networks=3, max_iter=12, random_state=0)
+    make().fit(X, y).save(scratch / "unbroken")
+    checkpoint._SECONDS, n_kills, outcomes = 0, 0, []
+
+    def work() -> None:
+        model = make(checkpoint=scratch / "c").fit(X, y)
+        for _ in range(10):
+            model.save(scratch / "m")
+
+    while n_kills < 100 or (scratch / "c").exists():
+        child = FORK.Process(target=work)
+        child.start()
+        child.join(random.uniform(0.02, 0.35))
+        child.kill()
+        child.join()
+        if (scratch / "c").exists():
+            read_container(scratch / "c", "checkpoint")
+        if (scratch / "m").exists():
+            load(scratch / "m")
+        if child.exitcode == 0:
+            outcomes.append((scratch / "m").read_bytes() == (scratch / "unbroken").read_bytes())
+            (scratch / "c").unlink()
+        elif child.exitcode != -signal.SIGKILL:
+            raise RuntimeError("a resumed fit failed")
+        n_kills += child.exitcode != 0
+    yield (
+        f"{n_kills} kills in training and saving",
+        f"every file loads; {sum(outcomes)} of {len(outcomes)} runs end identical",
+    )
+
+
+def leaks(folder: Path, scratch: Path) -> Findings:
+    (X, y), marks = (part[:100] for part in mnist(folder)), []
+    for count in range(1100):
+        DropoutClassifier((32,), n_networks=2, max_iter=1).fit(X, y).predict(X)
+        if count in (99, 1099):
+            gc.collect()
+            marks.append((psutil.Process().memory_info().rss / 1e6, psutil.Process().num_threads()))
+    megabytes, threads = np.subtract(marks[1], marks[0])
+    yield "growth over 1,000 fits and predictions", f"{megabytes:+.1f} MB, {threads:+.0f} threads"
+
+
+if __name__ == "__main__":
+    checks = (start_up, cold_crowd, memory, million_rows, steadiness, checkpoint_cost, kills, leaks)
+    parser = arguments(__doc__)
+    parser.add_argument("checks", nargs="*", default=[check.__name__ for check in checks])
+    options = parser.parse_args()
+    exec(SMALL_FIT)  # loads the kernels
+    print(machine())
+    print_header("check", "result")
+    for name in options.checks:
+        with tempfile.TemporaryDirectory() as scratch:
+            for finding in globals()[name](options.data, Path(scratch)):
+                print_row(finding)

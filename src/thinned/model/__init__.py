@@ -1,0 +1,1 @@
+"""A fitted model: its encoders of X and y, its nets and its error bars. Nothing here trains."""
