@@ -149,9 +149,10 @@ def test_a_mistake_gets_one_line_and_harms_no_file(thinned, command, message):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-def test_the_demo_shows_that_dropout_lowers_the_test_loss(thinned):
+def test_the_demo_shows_that_each_regulariser_lowers_the_test_error(thinned):
     rows = {line[:12].strip(): line[12:].split() for line in thinned("demo").splitlines()}
-    assert float(rows["both"][3]) < 0.8 * float(rows["none"][3])
+    errors = {name: float(rows[name][2].rstrip("%")) for name in ("none", "weight decay", "dropout", "both")}
+    assert errors.pop("none") > max(errors.values())
 
 
 def test_help_imports_nothing_heavy():

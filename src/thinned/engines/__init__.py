@@ -33,8 +33,18 @@ def _connect(recipe: Recipe, layers: Layers, shapes: list[tuple[int, int]], sour
     return Network(weights, biases, recipe.activation, recipe.rates, recipe.noise)
 
 
-def new_net(recipe: Recipe, input_shape: tuple[int, ...], n_outputs: int, seed: int, first_layers: Layers = ()) -> Net:
-    """A net whose weights are drawn from N(0, 1 / inputs), above any layers that are given."""
+def new_net(
+    recipe: Recipe,
+    input_shape: tuple[int, ...],
+    n_outputs: int,
+    seed: int,
+    first_layers: Layers = (),
+    output_bias: Floats | None = None,
+) -> Net:
+    """A net whose weights are drawn from N(0, 1 / inputs), above any layers that are given.
+
+    With an `output_bias`, it starts by predicting just that.
+    """
     if recipe.network is not None:
         from thinned.engines.torch import ModuleNet
 
@@ -45,6 +55,8 @@ def new_net(recipe: Recipe, input_shape: tuple[int, ...], n_outputs: int, seed: 
         weights = random.standard_normal((below, above), np.float32)
         weights *= np.float32(below**-0.5)
         layers.append((weights, np.zeros(above, np.float32)))
+    if output_bias is not None and len(first_layers) < len(shapes):
+        layers[-1] = np.zeros(shapes[-1], np.float32), np.array(output_bias, np.float32)
     return _connect(recipe, layers, shapes, "init")
 
 

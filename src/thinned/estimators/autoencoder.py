@@ -76,6 +76,10 @@ class DenoisingAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ne
             raise ValueError("an autoencoder needs network=None, n_networks=1 and at least one hidden layer")
         return settings
 
+    def _train(self, fit: Fit) -> Self:
+        # A random decoder's first errors are best cut by silencing the code, and ReLUs never wake from that.
+        return super()._train(replace(fit, output_bias=fit.data.targets.mean(axis=0)))
+
     def _pretrained(self, fit: Fit) -> Fit:
         recipe, codes, stack = fit.recipes(self._settings())[0], fit.data.X, []
         for level, size in enumerate(recipe.hidden_layer_sizes[:-1]):

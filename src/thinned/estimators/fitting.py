@@ -55,6 +55,7 @@ class Fit:
     previous: Model | None = None
     is_incremental: bool = False
     with_knots: Callable[[int], Encoded] | None = None  # encodes the same rows again, where that is allowed
+    output_bias: np.ndarray | None = None  # if given, a fresh output layer starts from it, with no weights
 
     def suited_to(self, recipe: Recipe) -> "Fit":
         if self.with_knots is None or recipe.knots >= most_knots(self.encoder):
@@ -104,7 +105,7 @@ class Fit:
         if self.previous:
             starts = warm_starts(recipe, shape, self.previous)
         else:
-            starts = fresh_starts(recipe, shape, self.data.n_outputs, self.seed, self.init)
+            starts = fresh_starts(recipe, shape, self.data.n_outputs, self.seed, self.init, self.output_bias)
         return plan_runs(recipe, self.data, self.validation, starts, self.seed, keep_state)
 
     def checkpoint(self, path: Any, recipes: Sequence[Recipe], is_seeded: bool) -> Checkpoint:

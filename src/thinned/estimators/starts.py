@@ -87,7 +87,9 @@ def read_init(init: Any) -> Init:
     raise ValueError(f"init={type(init).__name__} is not allowed, or is not fitted: use {_KINDS}")
 
 
-def fresh_starts(recipe: Recipe, shape: tuple[int, ...], n_outputs: int, seed: int, init: Init | None) -> list[Start]:
+def fresh_starts(
+    recipe: Recipe, shape: tuple[int, ...], n_outputs: int, seed: int, init: Init | None, output_bias: Any
+) -> list[Start]:
     given = init.layers if init else [()]
     if init and recipe.network is not None:
         raise ValueError("init is not allowed with `network`: it holds weights for a fully connected net")
@@ -97,7 +99,11 @@ def fresh_starts(recipe: Recipe, shape: tuple[int, ...], n_outputs: int, seed: i
             f"{shape[0]}. If they are meant for X as it is, use preprocess=None"
         )
     return [
-        Start(partial(new_net, recipe, shape, n_outputs, derive_seed(seed, "weights", i), given[i % len(given)]))
+        Start(
+            partial(
+                new_net, recipe, shape, n_outputs, derive_seed(seed, "weights", i), given[i % len(given)], output_bias
+            )
+        )
         for i in range(recipe.n_networks)
     ]
 

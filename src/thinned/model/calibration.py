@@ -16,7 +16,7 @@ from thinned.model.targets import Classes
 from thinned.network import Net
 from thinned.recipe import check
 
-_LEAST_LEFT = 0.5
+_LEAST_LEFT = 0.8  # the scatter is a mean, which a few rows can dominate
 MOST_ROWS = 5000  # coverage is then within about half a point of its aim
 
 

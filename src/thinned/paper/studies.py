@@ -43,7 +43,7 @@ def robustness(lab: Lab) -> Outcome:
 
 def _autoencoders(lab: Lab) -> tuple[dict[float, Any], np.ndarray]:
     split = mnist(lab)
-    settings = {"hidden_layer_sizes": (256,), "learning_rate_init": 0.002} | epochs(lab, 15, 500)
+    settings = {"hidden_layer_sizes": (256,), "learning_rate_init": 0.001} | epochs(lab, 15, 500)
     return {
         p: lab.fit(lab.estimator(DenoisingAutoencoder, dropout=p, **settings), split.X) for p in (0.0, 0.5)
     }, split.X_test
@@ -91,6 +91,8 @@ def rate(lab: Lab) -> Outcome:
             for part, key in (("test", "error"), ("training", "train_error"))
         }
         plots.lines(axes, series, f"rate, {name}", "error, %")
+        axes.set_yscale("symlog", linthresh=1)
+        axes.set_yticks([0, 1, 2, 5, 10, 20, 50], ["0", "1", "2", "5", "10", "20", "50"])
         for row, each in zip(rows, found, strict=True):
             row |= {name: each["error"], f"paper, {name}": paper if row["rate"] == 0.9 else None}
     note = f"Test error in per cent; {len(split.y):,} images, {schedule['max_iter']} epochs, no input dropout. "

@@ -51,8 +51,8 @@ class _Style(NamedTuple):
     ridge: float = 0.0  # l2 times the rows
 
 
-_NOISY = _Style((128, 128, 128), 0.2, 0.2, 0.012, 4.0, 30, 200, most_decay=2.5)
-_CLEAN = _Style((256, 256), 0.1, 0.0, 0.016, 2.0, 30, 1200, most_decay=2.5, most_knots=6)
+_NOISY = _Style((128, 128, 128), 0.2, 0.15, 0.012, 4.0, 50, 200, most_decay=2.5)
+_CLEAN = _Style((256, 256), 0.2, 0.0, 0.016, 1.5, 45, 1200, most_decay=2.5, most_knots=6)
 _PLAIN = _Style((256, 256), 0.1, 0.0, 0.004, 1.0, 40, 1000)
 _WORDS = _Style((128,), 0.3, 0.1, 0.012, 0.0, 20, 400, ridge=0.026)
 _PIXELS = _Style((1024, 1024), 0.3, 0.2, 0.0015, 1.0, 50, 1000)
@@ -85,7 +85,9 @@ def _styles(given: Mapping[str, Any], problem: Problem) -> list[_Style]:
     can_compare = _validation(given, problem)["early_stopping"] and not _has_own_net(given)
     if not can_compare or problem.n_rows > _MOST_FOR_FOLDS:
         return [_WORDS if problem.kind == "words" else _PLAIN]
-    clean = _CLEAN._replace(dropout=0.05, fewest_steps=2000) if problem.is_regression else _CLEAN
+    clean = (
+        _CLEAN._replace(dropout=0.05, shrinkage=2.0, epochs=35, fewest_steps=2000) if problem.is_regression else _CLEAN
+    )
     return [_WORDS if problem.kind == "words" else _NOISY, clean]
 
 

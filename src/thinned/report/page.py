@@ -43,7 +43,7 @@ def _figures(d: "Diagnosis") -> Iterator[tuple[str, str, Any]]:
     if isinstance(d.evaluation.ensemble.targets, Classes):
         yield (
             "Calibration",
-            "Points below the diagonal are predictions that claim more than they deliver.",
+            "Below the diagonal, predictions claim more than they deliver.",
             _calibration,
         )
     else:
@@ -52,11 +52,11 @@ def _figures(d: "Diagnosis") -> Iterator[tuple[str, str, Any]]:
         yield "Activations", "A peak at zero is a sparse code, which dropout encourages.", _activations
         yield "Weight norms", "Of each hidden unit's incoming weights.", _norms
     if (images := _first_layer_images(d)) is not None:
-        caption = "Strokes and spots are features that work alone; static is co-adapted, or untrained."
+        caption = "Strokes work alone; static is co-adapted, or untrained."
         yield "First-layer features", caption, lambda axes, _: plots.features(axes, images)
     if d.sweep is not None:
         table = d.sweep.pivot(index="rate", columns="l2", values="held_out_loss")
-        caption = "Single nets, trained to the end. The top left one is the twin with no regulariser."
+        caption = "Single nets, trained to the end. Top left is the unregularised twin."
         yield "What each regulariser buys", caption, lambda axes, _: plots.grid(axes, table, "held-out loss")
 
 
