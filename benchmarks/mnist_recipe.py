@@ -12,6 +12,8 @@ from common import arguments, machine, mnist, print_header, print_row, seconds
 from thinned import DropoutClassifier
 
 SHARED = {"hidden_layer_sizes": (1024, 1024), "learning_rate_init": 0.0015, "weight_decay": 0.05, "batch_size": 256}
+SGD = {"solver": "sgd", "learning_rate_init": (0.1, 0.1, 0.01), "momentum": 0.95, "batch_size": 128, "max_norm": 2}
+SGD |= {"weight_decay": 0, "schedule": "linear", "warmup": 0.05}
 CANDIDATES: list[dict[str, Any]] = [
     {"input_dropout": 0.2, "dropout": 0.5},
     {"input_dropout": 0.4, "dropout": 0.3},
@@ -19,6 +21,9 @@ CANDIDATES: list[dict[str, Any]] = [
     {"input_dropout": 0.6, "dropout": 0.0},
     {"input_dropout": 0.5, "dropout": 0.3, "noise": "gaussian"},
     {"input_dropout": 0.7, "dropout": 0.1, "noise": "gaussian"},
+    SGD | {"input_dropout": 0.2, "dropout": 0.5, "noise": "gaussian"},
+    SGD | {"input_dropout": 0.4, "dropout": 0.3, "noise": "gaussian"},
+    SGD | {"input_dropout": 0.4, "dropout": 0.3},
 ]
 
 

@@ -17,6 +17,7 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache, NullCache
+from numba.core.runtime import rtsys
 
 _PACKAGE = Path(__file__).parent
 _SHARED_SOURCES = [_PACKAGE / name for name in ("jit.py", "elementary.py", "masks.py")]
@@ -74,7 +75,7 @@ class _DiskCache(FunctionCache):
         return Path(self.cache_path) / f"{self._py_func.__name__}-{variant}.nbc"
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
-        target_context.refresh()
+        rtsys.initialize(target_context)  # all that loading needs of `refresh`, which takes a third of a second
         with contextlib.suppress(OSError):
             stored = self._path(signature, target_context.codegen()).read_bytes()
             checksum, payload = stored[:32], stored[32:]

@@ -155,6 +155,12 @@ def test_the_demo_shows_that_each_regulariser_lowers_the_test_error(thinned):
     assert errors.pop("none") > max(errors.values())
 
 
+def test_predict_does_not_wait_for_scikit_learn(thinned, in_tmp):
+    thinned(f"fit churn.csv --target churn -o m {QUICK}")
+    code = "import sys, thinned.cli; thinned.cli.main(sys.argv[1:]); print('sklearn' in sys.modules)"
+    assert "False" in run_python(code, "predict", in_tmp / "m", in_tmp / "new.csv", "-o", in_tmp / "out.csv")
+
+
 def test_help_imports_nothing_heavy():
     assert "False" in run_python("import sys, thinned.cli; thinned.cli.build_parser(); print('numpy' in sys.modules)")
 

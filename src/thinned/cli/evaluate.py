@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from thinned.cli.console import say
-from thinned.cli.inputs import add_reading_options, load_predictor, read_test_set
+from thinned.cli.inputs import add_reading_options, read_predictive_model, read_test_set
 
 _PERCENTAGES = ("accuracy", "error", "top5_error", "label_error")
 
@@ -20,9 +20,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    from thinned.estimators.loading import as_estimator
     from thinned.report import scores
 
-    model = load_predictor(options.model)
+    model = as_estimator(read_predictive_model(options.model))
     X, y = read_test_set(model, options.data, options.target, options)
     if options.json:
         print(json.dumps({name: value if value == value else None for name, value in scores(model, X, y).items()}))

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from thinned.cli.console import say
-from thinned.cli.inputs import check_outputs, load_predictor
+from thinned.cli.inputs import check_outputs, read_predictive_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,6 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    from thinned.export.graph import to_onnx
+
     check_outputs([options.output], [options.model])
-    load_predictor(options.model).to_onnx(options.output)
+    to_onnx(read_predictive_model(options.model).model, options.output)
     say(f"Wrote {options.output}.")

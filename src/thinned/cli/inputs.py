@@ -46,20 +46,20 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None])
         taken.append(output)
 
 
-def load_predictor(path: Path) -> Any:
-    from thinned import load
+def read_predictive_model(path: Path) -> Any:
+    from thinned.model.storage import read_model
 
-    model = load(path)
-    if not hasattr(model, "predict"):
+    stored = read_model(path)
+    if stored.estimator == "DenoisingAutoencoder":
         raise ValueError(f"{path} holds an autoencoder, which predicts nothing: use it from Python")
-    return model
+    return stored
 
 
-def reading_like(model: Any) -> dict[str, Any]:
-    """The readers' arguments that make a file match what the model was fitted on."""
-    shape = getattr(model.encoder_, "shape", None)
+def reading_like(encoder: Any) -> dict[str, Any]:
+    """The readers' arguments that make a file match what the encoder was fitted on."""
+    shape = getattr(encoder, "shape", None)
     if shape is None:
-        return {"like": model.encoder_}
+        return {"like": encoder}
     return {"like": None, "width": shape[0], "image_shape": shape if len(shape) == 3 else None}
 
 
@@ -76,8 +76,8 @@ def as_images(X: Any, shape: Sequence[int] | None = None) -> Any:
     return np.asarray(X).reshape(-1, height, width, channels).transpose(0, 3, 1, 2)
 
 
-def shaped_for(model: Any, X: Any) -> Any:
-    shape = getattr(model.encoder_, "shape", ())
+def shaped_for(encoder: Any, X: Any) -> Any:
+    shape = getattr(encoder, "shape", ())
     if len(shape) == 3:
         return as_images(X, shape)
     return X[:].reshape(len(X), -1) if len(X.shape) > 2 else X
@@ -118,8 +118,8 @@ def read_test_set(model: Any, path: Path, target: Sequence[str] | None, options:
     has_names = classes.dtype.kind in "OUb"
     if has_names and target:
         reading = replace(reading, column_types=dict.fromkeys(target, "category"))
-    X, y = labelled(read_dataset(path, target, options=reading, part="test", **reading_like(model)), path)
+    X, y = labelled(read_dataset(path, target, options=reading, part="test", **reading_like(model.encoder_)), path)
     if has_names:
         spellings = {fold(str(label)): label for label in classes} | {str(label): label for label in classes}
         y = np.array([spellings.get(str(label), spellings.get(fold(str(label)), label)) for label in y], object)
-    return shaped_for(model, X), y
+    return shaped_for(model.encoder_, X), y

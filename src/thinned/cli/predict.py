@@ -8,8 +8,8 @@ from typing import Any
 from thinned.cli.inputs import (
     add_reading_options,
     check_outputs,
-    load_predictor,
     read_options,
+    read_predictive_model,
     reading_like,
     shaped_for,
 )
@@ -26,19 +26,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    """This goes around the estimators, since importing scikit-learn would take longer than a small prediction."""
     import pandas as pd
 
     from thinned.data import stream_rows, write_csv
     from thinned.files import replacing
+    from thinned.model.ensemble import Ensemble
+    from thinned.model.predictor import Predictor
+    from thinned.threads import thread_count
 
     check_outputs([options.output], [options.model, options.data])
-    model = load_predictor(options.model)
-    columns = _labels if hasattr(model, "classes_") else _values
-    chunks = stream_rows(options.data, options=read_options(options), keep=options.keep, **reading_like(model))
-    frames = (
-        pd.concat([kept, pd.DataFrame(columns(model, shaped_for(model, X), options.coverage))], axis=1)
-        for X, kept in chunks
-    )
+    model = read_predictive_model(options.model).model
+    predictor = Predictor(Ensemble(model.networks, model.targets, thread_count(None)), model.calibration)
+    columns = _values if model.targets.loss == "squared" else _labels
+
+    def predicted(X: Any, kept: Any) -> Any:
+        encoded = model.encoder.transform(shaped_for(model.encoder, X))
+        return pd.concat([kept, pd.DataFrame(columns(predictor, encoded, options.coverage))], axis=1)
+
+    chunks = stream_rows(options.data, options=read_options(options), keep=options.keep, **reading_like(model.encoder))
+    frames = (predicted(*chunk) for chunk in chunks)
     if options.output is None:
         write_csv(frames, sys.stdout)
         return
@@ -46,28 +53,27 @@ def run(options: argparse.Namespace) -> None:
         write_csv(frames, file)
 
 
-def _labels(model: Any, X: Any, coverage: float | None) -> dict[str, Any]:
+def _labels(predictor: Any, X: Any, coverage: float | None) -> dict[str, Any]:
     import numpy as np
 
-    probabilities = model.predict_proba(X)
-    if model.is_multilabel_:
-        names = np.array(model.target_names_ or model.classes_)
-        columns = {f"prediction_{name}": (p > 0.5).astype(int) for name, p in zip(names, probabilities.T, strict=True)}
+    coder, probabilities = predictor.ensemble.targets, predictor.ensemble.mean(X)
+    names, labels = coder.classes, coder.labels(probabilities)
+    if coder.is_multilabel:
+        names = np.array(coder.names or names)
+        columns = {f"prediction_{name}": column for name, column in zip(names, labels.T, strict=True)}
     else:
-        names = model.classes_
-        columns = {"prediction": names[probabilities.argmax(axis=1)]}
+        columns = {"prediction": labels}
     columns |= {f"probability_{name}": p for name, p in zip(names, probabilities.T.astype(np.float32), strict=True)}
     if coverage is not None:
-        columns["set"] = ["|".join(map(str, names[members])) for members in model.predict_set(X, coverage)]
+        columns["set"] = ["|".join(map(str, names[members])) for members in predictor.sets(probabilities, coverage)]
     return columns
 
 
-def _values(model: Any, X: Any, coverage: float | None) -> dict[str, Any]:
-    parts = {"prediction": model.predict(X)}
+def _values(predictor: Any, X: Any, coverage: float | None) -> dict[str, Any]:
+    coder, parts = predictor.ensemble.targets, {"prediction": predictor.ensemble.mean(X)}
     if coverage is not None:
-        intervals = model.predict_interval(X, coverage)
+        intervals = predictor.intervals(X, coverage)
         parts |= {"lower": intervals[..., 0], "upper": intervals[..., 1]}
-    if parts["prediction"].ndim == 1:
-        return parts
-    names = model.target_names_ or range(parts["prediction"].shape[1])
-    return {f"{part}_{name}": values[:, j] for j, name in enumerate(names) for part, values in parts.items()}
+    return {
+        f"{part}{suffix}": values[:, j] for j, suffix in enumerate(coder.suffixes) for part, values in parts.items()
+    }

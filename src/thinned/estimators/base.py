@@ -1,7 +1,6 @@
 """What all the estimators share: fitting, fitted attributes and saving."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cache
 from typing import Any, Self
 
@@ -15,12 +14,14 @@ from thinned.data import fit_encoder
 from thinned.engines import Examples
 from thinned.estimators.fitting import Encoded, Fit
 from thinned.estimators.starts import Init, read_init
-from thinned.files import PathLike, write_container
+from thinned.files import PathLike
 from thinned.kernels.layout import Floats
 from thinned.kernels.rows import Matrix
 from thinned.model.ensemble import Ensemble
 from thinned.model.fitted import HISTORY_COLUMNS, Model
 from thinned.model.inputs import ArrayEncoder, InputEncoder, is_table
+from thinned.model.predictor import Predictor
+from thinned.model.storage import Stored, write_model
 from thinned.model.targets import Targets
 from thinned.network import Net, Network
 from thinned.recipe import Recipe, Settings, check, is_auto
@@ -58,16 +59,6 @@ FITTED_ATTRIBUTES = """
     """
 
 
-def _plain(value: Any) -> Any:
-    """A setting as JSON holds it."""
-    if isinstance(value, Mapping):
-        return {"items": [[_plain(key), _plain(item)] for key, item in value.items()]}
-    if isinstance(value, list | tuple | np.ndarray):
-        return [_plain(item) for item in value]
-    value = value.item() if isinstance(value, np.generic) else value
-    return value if isinstance(value, str | int | float) else None
-
-
 class NetworkEstimator(BaseEstimator, Settings):
     """Subclasses say what the targets are."""
 
@@ -93,7 +84,7 @@ class NetworkEstimator(BaseEstimator, Settings):
     def _prepare(
         self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any, classes: Any = None, incremental: bool = False
     ) -> Fit:
-        check(**self.get_params(deep=False))
+        check(**self._given())
         previous = getattr(self, "_model", None) if self.warm_start or incremental else None
         init = None if previous or self.init is None else read_init(self.init)
         if previous:
@@ -174,8 +165,12 @@ class NetworkEstimator(BaseEstimator, Settings):
             self._model = model
         return self
 
+    def _given(self) -> dict[str, Any]:
+        """Our own parameters, without any that a subclass adds."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     def _settings(self) -> dict[str, Any]:
-        return self.get_params(deep=False)
+        return self._given()
 
     def _transform(self, encoder: InputEncoder, X: Any) -> Matrix:
         try:
@@ -199,13 +194,14 @@ class NetworkEstimator(BaseEstimator, Settings):
     def _ensemble(self) -> Ensemble:
         return Ensemble(self._fitted.networks, self._fitted.targets, thread_count(self.n_jobs))
 
+    @property
+    def _predictor(self) -> Predictor:
+        return Predictor(self._ensemble, self._fitted.calibration)
+
     def save(self, path: PathLike) -> None:
         """Write the model to one file, for `thinned.load`. If that fails, an older file there stays whole."""
-        content, arrays = self._fitted.state()
-        settings = self.get_params(deep=False) | {"init": None, "checkpoint": None, "device": str(self.device)}
-        content |= {"estimator": self._kind(), "settings": {name: _plain(value) for name, value in settings.items()}}
         if distributed.rank() == 0:
-            write_container(path, "model", content, arrays)
+            write_model(path, Stored(self._kind(), self._given(), self._fitted))
 
     def _kind(self) -> str:
         """The name of the public class, also for a user's subclass."""

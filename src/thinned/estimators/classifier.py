@@ -59,11 +59,7 @@ class DropoutClassifier(ClassifierMixin, SupervisedEstimator):
 
         A set always holds what `predict` gives.
         """
-        threshold, probabilities = self._fitted.calibration.threshold(coverage), self.predict_proba(X)
-        is_predicted = (
-            probabilities > 0.5 if self._classes.is_multilabel else probabilities == probabilities.max(1)[:, None]
-        )
-        return (1 - probabilities <= threshold) | is_predicted
+        return self._predictor.sets(self.predict_proba(X), coverage)
 
     def predict_uncertainty(self, X: Any, n_samples: int = 50, random_state: Any = 0) -> pd.DataFrame:
         """Summaries of `predict_samples`, in memory that does not grow with `n_samples`.
@@ -90,10 +86,6 @@ class DropoutClassifier(ClassifierMixin, SupervisedEstimator):
     @property
     def classes_(self) -> NDArray[Any]:
         return self._classes.classes
-
-    @property
-    def is_multilabel_(self) -> bool:
-        return self._classes.is_multilabel
 
     @property
     def _classes(self) -> Classes:

@@ -1,6 +1,6 @@
 """DropoutRegressor."""
 
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,6 @@ from sklearn.base import RegressorMixin
 from thinned.estimators.base import FITTED_ATTRIBUTES
 from thinned.estimators.starts import Init
 from thinned.estimators.supervised import SupervisedEstimator
-from thinned.kernels.rows import Matrix
 from thinned.losses import Doubles
 from thinned.model.inputs import InputEncoder
 from thinned.model.targets import Targets, Values
@@ -38,13 +37,11 @@ class DropoutRegressor(RegressorMixin, SupervisedEstimator):
         """
         encoded = self._encode(X)
         mean = self._shaped(self._ensemble.mean(encoded))
-        return (mean, self._shaped(self._std(encoded))) if return_std else mean
+        return (mean, self._shaped(self._predictor.std(encoded))) if return_std else mean
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Doubles:
         """Conformal intervals, of shape (rows, 2) or (rows, outputs, 2), that hold about that share of targets."""
-        threshold, encoded = self._fitted.calibration.threshold(coverage), self._encode(X)
-        mean, margin = self._ensemble.mean(encoded), threshold * self._std(encoded)
-        return self._shaped(np.stack([mean - margin, mean + margin], axis=-1))
+        return self._shaped(self._predictor.intervals(self._encode(X), coverage))
 
     def predict_uncertainty(self, X: Any, n_samples: int = 50, random_state: Any = 0) -> pd.DataFrame:
         """Summaries of the predictions' spread, in memory that does not grow with `n_samples`.
@@ -64,21 +61,15 @@ class DropoutRegressor(RegressorMixin, SupervisedEstimator):
             squares += np.square(sample - prediction) / n_samples
         summaries = {
             "prediction": prediction,
-            "std": self._std(encoded),
+            "std": self._predictor.std(encoded),
             "model_std": np.sqrt(np.maximum(squares - np.square(shift), 0)),
             "noise_std": np.broadcast_to(np.sqrt(self._fitted.calibration.noise), prediction.shape),
         }
-        names = self._fitted.targets.names or range(prediction.shape[1])
-        suffixes = [f"_{name}" for name in names] if len(names) > 1 else [""]
+        suffixes = cast(Values, self._fitted.targets).suffixes
         columns = {
             name + suffix: values[:, j] for j, suffix in enumerate(suffixes) for name, values in summaries.items()
         }
         return pd.DataFrame(columns, index=X.index if isinstance(X, pd.DataFrame | pd.Series) else None)
-
-    def _std(self, encoded: Matrix) -> Doubles:
-        if not len(self._fitted.calibration.noise):
-            raise ValueError("this fit was interrupted before it measured its errors: call calibrate(X, y)")
-        return self._fitted.calibration.std(self._ensemble.dropout_variance(encoded))
 
     def _fit_targets(self, y: Any, classes: Any, encoder: InputEncoder, init: Init | None) -> Targets:
         fresh = Values.fit(y, standardize=bool(self.preprocess))

@@ -76,6 +76,9 @@ class Model:
             for member in range(len(best_epochs))
         ]
         states = [under(f"optimizer.{member}", arrays) or None for member in range(len(networks))]
+        counters = [state[name] for state in states if state for name in ("seed", "step")]
+        if not all(each.dtype == np.uint64 and each.shape == () and each < 2**63 for each in counters):
+            raise ValueError("the optimiser's seed or step is invalid")
         history, calibration = arrays["history"], Calibration(**under("calibration", arrays))
         if not networks or history.shape[1:] != (len(HISTORY_COLUMNS),) or not np.isfinite(history[:, :2]).all():
             raise ValueError("the networks or their history are missing")

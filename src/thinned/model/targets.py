@@ -160,6 +160,11 @@ class Values:
     def n_outputs(self) -> int:
         return len(self.offset)
 
+    @property
+    def suffixes(self) -> list[str]:
+        """What tells the outputs apart in the names of columns."""
+        return [f"_{name}" for name in self.names or range(self.n_outputs)] if self.n_outputs > 1 else [""]
+
     def encode(self, y: Any) -> NDArray[Any]:
         values = self._columns(y)
         if values.shape[1] != self.n_outputs:

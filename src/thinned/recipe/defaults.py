@@ -119,7 +119,7 @@ def _training(style: _Style, given: Mapping[str, Any], problem: Problem) -> dict
         "weight_decay": float(f"{decay:.2g}"),
         "learning_rate_init": float(f"{rate:.2g}"),
         "batch_size": batch_size,
-        "knots": min(problem.knots, style.most_knots),
+        "knots": min(problem.knots, style.most_knots) if sizes.size or given["network"] else 0,
         "max_iter": epochs,
         "n_iter_no_change": max(10, epochs // (3 if style.input_dropout == 0 and given["network"] is None else 1)),
     }

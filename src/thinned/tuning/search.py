@@ -84,7 +84,7 @@ def tune(
         raise ValueError("tune takes a classifier or regressor with no checkpoint, outside torchrun; see storage")
     model = clone(model)
     fit = model._prepare(X, y, sample_weight, X_val, y_val)
-    settings = model.get_params(deep=False) | {"n_jobs": None, "verbose": False, "init": fit.init is not None}
+    settings = model._given() | {"n_jobs": None, "verbose": False, "init": fit.init is not None}
     settings["network"] = getattr(model.network, "__qualname__", model.network)
     name = digest(fit.data.X, fit.data.targets, fit.data.weights, fit.validation and fit.validation.X, settings)
     if storage is not None and model.random_state is None:  # trials compare only on the same folds
@@ -96,7 +96,7 @@ def tune(
 class _Search:
     def __init__(self, model: SupervisedEstimator, fit: Fit, study: optuna.Study, deadline: float) -> None:
         self._model, self._fit, self._study, self._deadline = model, fit, study, deadline
-        self._given, self._n_threads = model.get_params(deep=False), thread_count(model.n_jobs)
+        self._given, self._n_threads = model._given(), thread_count(model.n_jobs)
         self._finished: dict[int, list[Run]] = {}  # this process's candidates for the best trial
         self._lock, self._stopped = threading.Lock(), False
         self._refit_seconds = 0.0  # kept back while the best trial is another process's
