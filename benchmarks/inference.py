@@ -46,7 +46,7 @@ def in_numpy(model: Any, X: np.ndarray) -> np.ndarray:
 
 @torch.no_grad()
 def samples_in_torch(layers: list[Any], X: Any) -> list[Any]:
-    """Nothing is dropped from the inputs, so the first layer is computed once; a sample's mask is shared by its rows."""
+    """Nothing is dropped from the inputs, so the first layer is computed once. A sample's rows share its mask."""
     first, samples = torch.addmm(layers[0][1], X, layers[0][0]), []
     for _ in range(50):
         h = first

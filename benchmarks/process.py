@@ -68,10 +68,8 @@ def memory(folder: Path, scratch: Path) -> Findings:
     model = DropoutClassifier((1024,) * 3, **PAPER, max_iter=2)
     growth = peak_growth(partial(model.fit, X, y))
     weights = sum(array.nbytes for array in model.coefs_)
-    yield (
-        "peak of a fit on MNIST, 3×1024",
-        f"one float32 copy of the data and {(growth - X.nbytes) / weights:.1f}× the weights",
-    )
+    sizes = f"the data is {X.nbytes / 1e6:.0f} MB, the weights {weights / 1e6:.1f}"
+    yield "growth in a fit of 3×1024 on MNIST", f"{growth / 1e6:.0f} MB; {sizes}"
 
     def capped() -> None:
         resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 10**9,) * 2)
@@ -191,7 +189,7 @@ def leaks(folder: Path, scratch: Path) -> Findings:
 
 
 if __name__ == "__main__":
-    checks = (start_up, cold_crowd, memory, million_rows, steadiness, checkpoint_cost, kills, leaks)
+    checks = (memory, start_up, cold_crowd, million_rows, steadiness, checkpoint_cost, kills, leaks)
     parser = arguments(__doc__)
     parser.add_argument("checks", nargs="*", default=[check.__name__ for check in checks])
     options = parser.parse_args()

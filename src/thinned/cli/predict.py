@@ -74,6 +74,4 @@ def _values(predictor: Any, X: Any, coverage: float | None) -> dict[str, Any]:
     if coverage is not None:
         intervals = predictor.intervals(X, coverage)
         parts |= {"lower": intervals[..., 0], "upper": intervals[..., 1]}
-    return {
-        f"{part}{suffix}": values[:, j] for j, suffix in enumerate(coder.suffixes) for part, values in parts.items()
-    }
+    return {part + suffix: values[:, j] for j, suffix in enumerate(coder.suffixes) for part, values in parts.items()}
