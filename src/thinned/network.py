@@ -16,6 +16,8 @@ from thinned.kernels.tiles import Tiles
 from thinned.kernels.workspace import Noise, Workspace
 from thinned.seeds import derive_seed
 
+_MOST_SHARED = 2**23  # sums to keep between samples
+
 _ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "relu": lambda sums: np.maximum(sums, 0),
     "logistic": expit,
@@ -62,7 +64,7 @@ class Network:
     rates: Sequence[float]
     noise: str = "bernoulli"
     encode: Callable[[Any], Matrix] | None = None
-    _idle: list[Workspace] = field(default_factory=list, init=False)
+    _idle: dict[tuple[int, int], list[Workspace]] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         shapes = [weights.shape for weights in self.weights]
@@ -97,8 +99,11 @@ class Network:
 
     def samples(self, X: Matrix, seeds: Iterable[int], n_threads: int = 1) -> Iterator[Floats]:
         """The last layer's sums for encoded X, from one thinned net per seed."""
-        data = CheckedRows(X)
-        return (self._pass(data, n_threads, seed) for seed in seeds)
+        data, span = CheckedRows(X), slice(0, None)
+        is_shared = not self.rates[0] and len(self.weights) > 1 and self.activation != "maxout"
+        if is_shared and data.n_rows * self.sizes[1] <= _MOST_SHARED:  # all samples have the same first sums
+            data, span = CheckedRows(self._pass(data, n_threads, None, slice(0, 1))), slice(1, None)
+        return (self._pass(data, n_threads, seed, span) for seed in seeds)
 
     def activations(self, X: Any, layer: int) -> Floats:
         """A hidden layer's values, of shape (rows, units), with dropout off.
@@ -129,16 +134,17 @@ class Network:
     def _first_and_rest(self) -> tuple["Network", "Network"]:
         return replace(self.layers(slice(1)), activation="identity"), self.layers(slice(1, None))
 
-    def _pass(self, data: CheckedRows, n_threads: int, seed: int | None) -> Floats:
+    def _pass(self, data: CheckedRows, n_threads: int, seed: int | None, span: slice = slice(0, None)) -> Floats:
         if self.activation == "maxout" and len(self.weights) > 1:  # the kernels lack it, so go layer by layer
             first, rest = self._first_and_rest
             hidden = CheckedRows(_ACTIVATIONS["maxout"](first._pass(data, n_threads, seed)))
             return rest._pass(hidden, n_threads, None if seed is None else derive_seed(seed, "above"))
+        idle = self._idle.setdefault((span.start, span.stop), [])
         try:
-            workspace = self._idle.pop()  # concurrent callers each get their own
+            workspace = idle.pop()  # concurrent callers each get their own
         except IndexError:
-            noise = [Noise(rate, self.noise == "gaussian") for rate in self.rates]
-            workspace = Workspace(self._tiles, self.activation, noise)
+            noise = [Noise(rate, self.noise == "gaussian") for rate in self.rates[span]]
+            workspace = Workspace(self._tiles[span], self.activation, noise, first_level=span.start)
         outputs = workspace.outputs(data, None, n_threads, seed)
-        self._idle.append(workspace)
+        idle.append(workspace)
         return outputs

@@ -78,3 +78,12 @@ def test_too_few_held_out_rows_are_an_error_that_calibrate_mends():
     X, y = make_values(99, seed=1)
     lower, upper = model.calibrate(X, y).predict_interval(X).T
     assert np.sum((lower - 1e-6 <= y) & (y <= upper + 1e-6)) == 90  # the rank ⌈(99 + 1) × 0.9⌉
+
+
+@pytest.mark.parametrize("activation", ["relu", "logistic"])
+def test_sharing_the_first_layer_among_samples_changes_no_bit(monkeypatch, activation):
+    X, y = make_classes()
+    model = DropoutClassifier((70, 20), activation, dropout=0.4, max_iter=2).fit(X, y)
+    shared = model.predict_samples(X, 3)
+    monkeypatch.setattr("thinned.network._MOST_SHARED", 0)
+    np.testing.assert_array_equal(model.predict_samples(X, 3), shared)

@@ -16,6 +16,7 @@ SQUARED_ERROR, BINARY_ENTROPY, SOFTMAX_ENTROPY = range(3)
 class Units(NamedTuple):
     """One batch at one level of the net: the inputs, a hidden layer or the outputs."""
 
+    level: int  # 0 for the net's inputs
     size: int
     activation: int
     values: Floats  # (examples, padded size), after the activation and the noise

@@ -92,11 +92,11 @@ def run(
                     list_entries(data, rows, batch, layer.below, entries)
                 elif kind == _INPUT:
                     copy_rows(data, rows, examples, layer.below)
-                    thin(layer.below, level, batch, examples, range(len(layer.squares)), scratch.noise)
+                    thin(layer.below, batch, examples, range(len(layer.squares)), scratch.noise)
                 elif kind == _FORWARD:
                     blocks = forward(layer, level, entries, piece, examples)
                     if level < depth - 1:
-                        thin(layer.above, level + 1, batch, examples, blocks, scratch.noise)
+                        thin(layer.above, batch, examples, blocks, scratch.noise)
                 elif kind == _LOSS:
                     deliver(layer.above, data, job, batch, examples)
                 elif kind == _BACKWARD:

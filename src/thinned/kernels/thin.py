@@ -50,17 +50,17 @@ def _activate(values: Floats, start: int, activation: int) -> tuple[Vector, Vect
 
 
 @routine
-def thin(units: Units, level: int, batch: Batch, examples: range, blocks: range, factors: Floats) -> None:
+def thin(units: Units, batch: Batch, examples: range, blocks: range, factors: Floats) -> None:
     """Turn those examples' sums, in those blocks, into what the next layer sees."""
     for example in examples:
-        key = _key(batch, level, example)
+        key = _key(batch, units.level, example)
         for block in blocks:
             start = block * BLOCK
             value, slope = _activate(units.values[example], start, units.activation)
             noise = _noise(units, batch, key, start, factors)
             store(units.values, (example, start), value * noise)
             survivors = nonzero_bits(value * noise)
-            if batch.mode == TRAIN and level > 0:
+            if batch.mode == TRAIN and units.level > 0:
                 store(units.deltas, (example, start), slope * noise)
                 survivors |= nonzero_bits(slope * noise)  # tanh(0) is zero, yet passes a gradient
                 for padding in range(units.size, start + BLOCK):

@@ -23,7 +23,7 @@ LISTED_WIDTH = 2048  # sparse input that is wider is never spread out into dense
 _PREDICTION_BATCH = 256
 # Work is counted in weights × rows.
 _WORK_PER_CALL = 2**34  # a fraction of a second, so that Ctrl-C stays live
-_WORK_PER_BATCH, _WORK_PER_START = 2**22, 2**25  # what pays for one more thread's barriers, and for starting it
+_WORK_PER_BATCH, _WORK_PER_START = 2**23, 2**25  # what pays for one more thread's barriers, and for starting it
 _NO_RULE = Rule(False, 0.0, 0.0, 0.0, 0.0, 0.0, False)
 _NO_RATES = np.empty(0)
 
@@ -40,11 +40,12 @@ class Noise(NamedTuple):
         return 1 - self.rate if self.classic else 1.0
 
 
-def _units(count: int, activation: str, noise: Noise, capacity: int, with_deltas: bool) -> Units:
+def _units(level: int, count: int, activation: str, noise: Noise, capacity: int, with_deltas: bool) -> Units:
     padded = ceil_div(count, WIDE) * WIDE + LINE  # off a power of two, or rows would share cache sets
     return Units(
+        level=level,
         size=count,
-        activation=ACTIVATIONS[activation],
+        activation=ACTIVATIONS[activation if level else "identity"],
         values=aligned_zeros(capacity, padded),
         survivors=np.zeros((ceil_div(count, BLOCK), capacity), np.uint64),
         deltas=aligned_zeros(capacity if with_deltas else 0, padded),
@@ -86,7 +87,10 @@ _NO_ENTRIES = _entries(0, 0, 0)
 
 
 class Workspace:
-    """Runs a net for one caller at a time. It trains only if it is given a batch size."""
+    """Runs a net for one caller at a time. It trains only if it is given a batch size.
+
+    With a `first_level` above 0 the tiles are the top of a net, and the inputs are the sums of that level.
+    """
 
     def __init__(
         self,
@@ -96,16 +100,19 @@ class Workspace:
         batch_size: int = 0,
         learning_rates: Sequence[float] = (),
         max_norm: float | None = None,
+        first_level: int = 0,
     ) -> None:
         if any(below.n_outputs != above.n_inputs for below, above in pairwise(tiles)):
             raise ValueError(f"layers of shapes {[(t.n_inputs, t.n_outputs) for t in tiles]} do not connect")
         self._batch_size, capacity = batch_size, max(batch_size, _PREDICTION_BATCH)
         self._n_weights = sum(layer.weights.values.size for layer in tiles)
         levels = [
-            _units(layer.n_inputs, activation if level else "identity", on, capacity, level > 0 and batch_size > 0)
-            for level, (layer, on) in enumerate(zip(tiles, noise, strict=True))
+            _units(level, layer.n_inputs, activation, on, capacity, level > 0 and batch_size > 0)
+            for level, (layer, on) in enumerate(zip(tiles, noise, strict=True), first_level)
         ]
-        levels.append(_units(tiles[-1].n_outputs, "identity", Noise(), capacity, batch_size > 0))
+        levels.append(
+            _units(first_level + len(tiles), tiles[-1].n_outputs, "identity", Noise(), capacity, batch_size > 0)
+        )
         self._layers = [
             Layer(
                 below=levels[level],
@@ -177,8 +184,7 @@ class Workspace:
             entries = _entries(batch_size + 1, batch_size * data.longest_row + 1, data.n_columns * (job.mode == TRAIN))
         elif rule.lazy:
             raise ValueError("lazy updates need wide sparse input")
-        per_batch = _WORK_PER_BATCH if batch_size >= BLOCK else 2 * _WORK_PER_BATCH  # weights change cores more often
-        useful = self._n_weights * min(batch_size / per_batch, len(job.order) / _WORK_PER_START)
+        useful = self._n_weights * min(batch_size / _WORK_PER_BATCH, len(job.order) / _WORK_PER_START)
         job = job._replace(n_threads=max(1, min(job.n_threads, int(useful))))
         while len(self._scratch) < job.n_threads:
             self._scratch.append(_scratch(self._batch_size))
