@@ -11,7 +11,7 @@ from torch import nn
 from thinned import ConvNet, DropoutClassifier
 from thinned.data import read_dataset
 
-RATES, BATCH, RATE = (0.1, 0.25, 0.25, 0.5, 0.5, 0.5), 128, 0.02
+RATES, BATCH, RATE = (0.1, 0.25, 0.25, 0.5, 0.5, 0.5), 128, 3e-4
 
 
 def loop(train: Any, validation: Any, epochs: int, tuned: bool, seed: int, losses: list[float]) -> None:
@@ -26,7 +26,7 @@ def loop(train: Any, validation: Any, epochs: int, tuned: bool, seed: int, losse
     net, layout = nn.Sequential(*layers[:-1]), torch.channels_last if tuned else torch.contiguous_format
     for parameter in net.to(memory_format=layout).parameters():
         nn.init.normal_(parameter, std=parameter[0].numel() ** -0.5 if parameter.ndim > 1 else 0)
-    optimizer = torch.optim.SGD(net.parameters(), RATE, momentum=0.9, fused=True)
+    optimizer = torch.optim.Adam(net.parameters(), RATE, fused=True)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, epochs * len(train[1]) // BATCH)
 
     def loss(X: Any, y: Any, rows: Any) -> Any:
@@ -54,7 +54,7 @@ def ours(train: Any, validation: Any, epochs: int, seed: int, losses: list[float
         network=ConvNet((96, 128, 256), kernel=5, pooling=3, dense=(2048, 2048)),
         input_dropout=RATES[0],
         dropout=RATES[1:],
-        solver="sgd",
+        weight_decay=0.0,
         learning_rate_init=RATE,
         schedule="linear",
         batch_size=BATCH,
@@ -68,9 +68,9 @@ def ours(train: Any, validation: Any, epochs: int, seed: int, losses: list[float
 
 if __name__ == "__main__":
     parser = arguments(__doc__)
-    parser.add_argument("--batches", type=int, default=80, help="in an epoch; all of CIFAR-10 is 390")
+    parser.add_argument("--batches", type=int, default=100, help="in an epoch; all of CIFAR-10 is 390")
     parser.add_argument("--epochs", type=int, default=1)
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=1)
     options = parser.parse_args()
     pixels, names, _ = read_dataset(options.data / "cifar10", None)
     X, y = (pixels - np.float32(120)) / np.float32(64), np.unique(names, return_inverse=True)[1]

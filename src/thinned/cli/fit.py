@@ -3,6 +3,7 @@
 import argparse
 import os
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -114,12 +115,15 @@ def _prepare(options: argparse.Namespace) -> tuple[Any, Any, Any]:
     X, y = labelled(read_dataset(options.data, options.target, options=reading, image_shape=image_shape), options.data)
     if image_shape and X.shape[1:] != image_shape:
         raise ValueError("--image-size is only for a folder of image files")
-    if not hasattr(X, "columns") and (options.target or options.column):
-        raise ValueError(f"{options.data} has labels of its own and no column names: leave out --target and --column")
+    has_own_labels = not hasattr(X, "columns")
+    if has_own_labels and options.column:
+        raise ValueError(f"{options.data} has no column names: leave out --column")
+    if has_own_labels and options.target not in (None, ["y"]):
+        warnings.warn(f"--target has no effect: {options.data} has labels of its own", stacklevel=1)
     settings = given_settings(options, has_images=len(X.shape) > 2)
     X = as_images(X) if "network" in settings else X
 
-    task, reason = (options.task, "as asked") if options.task else _infer_task(y, has_own_labels=not options.target)
+    task, reason = (options.task, "as asked") if options.task else _infer_task(y, has_own_labels)
     say(f"{X.shape[0]:,} rows. Task: {task} ({reason}).")
     if task == "regression":
         if "class_weight" in settings:

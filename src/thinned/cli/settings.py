@@ -1,6 +1,7 @@
 """The estimators' settings as options."""
 
 import argparse
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -93,7 +94,7 @@ def given_settings(options: argparse.Namespace, has_images: bool) -> dict[str, A
         return {name: value for name in names if (value := getattr(options, name)) is not None}
 
     settings, shape = given(*_OPTIONS, "early_stopping", "recalibrate", "checkpoint"), given(*_CONVOLUTIONS)
-    settings["verbose"] = not options.quiet
+    settings["verbose"] = not options.quiet and sys.stderr.isatty()
     if options.no_preprocess:
         settings["preprocess"] = None
     if shape or has_images:

@@ -51,6 +51,8 @@ def log_filter_banks(rate: int, samples: np.ndarray) -> np.ndarray:
 def _windows(path: Path, every: int) -> tuple[np.ndarray, np.ndarray]:
     """Windows around every nth frame, and the sample at the middle of each."""
     rate, samples = read_sound(path)
+    if not 1000 <= rate <= 400_000:
+        raise ValueError(f"{path.name} claims {rate:,} samples a second")
     banks = log_filter_banks(rate, samples)
     banks = np.pad((banks - banks.mean(axis=0)) / (banks.std() + 1e-6), [(_WINDOW // 2,) * 2, (0, 0)], mode="edge")
     windows = sliding_window_view(banks.astype(np.float32), _WINDOW, axis=0)[::every]
@@ -70,6 +72,8 @@ def _frames(paths: Sequence[Path], every: int, is_timit: bool) -> tuple[np.ndarr
             lines = np.loadtxt(
                 path.with_suffix(".PHN" if path.suffix.isupper() else ".phn"), str, comments=None, ndmin=2
             )
+            if lines.shape[1] != 3:
+                raise ValueError(f"the phones of {path.name} need three fields in each line")
             labels.append(lines[np.searchsorted(lines[:-1, 1].astype(int), middles, side="right"), 2])
         else:
             labels.append(np.full(len(windows), path.name[0]))

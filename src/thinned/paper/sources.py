@@ -83,7 +83,7 @@ def opened(name: str, given: Path | None, log: Callable[[str], None]) -> Iterato
         if not found:
             raise ValueError("the data set is not there")
         yield found[0]
-    except (OSError, ValueError, EOFError) as error:
+    except (OSError, ValueError, EOFError, OverflowError) as error:
         raise ValueError(f"cannot read {name} from {root}: {error}. Expected: {source.expected}") from error
 
 
