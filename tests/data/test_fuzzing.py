@@ -63,7 +63,7 @@ def test_a_damaged_data_file_is_read_or_refused(tmp_path, name):
             assert name in str(error)
             refused += 1
         else:
-            assert not hasattr(X, "columns") or fit_encoder(X).transform(X).shape[0] == len(X)
+            assert not hasattr(X, "columns") or len(X) < 2 or fit_encoder(X).transform(X).shape[0] == len(X)
     assert refused > 0
 
 

@@ -71,9 +71,7 @@ def co_adaptation(model: SupervisedEstimator, X: Any, y: Any) -> float:
 
 def reliance(evaluation: Evaluation) -> float:
     network: Any = evaluation.ensemble.networks[0]
-    n_hidden = len(network.rates if isinstance(network, Network) else network.recipe.hidden_layer_sizes) - isinstance(
-        network, Network
-    )
+    n_hidden = len(network.sizes[1:-1] if isinstance(network, Network) else network.recipe.hidden_layer_sizes)
     if not n_hidden or not evaluation.constant_loss:
         return math.nan
     if isinstance(network, Network):
