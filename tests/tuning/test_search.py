@@ -70,3 +70,11 @@ def test_another_kind_of_file_is_not_taken_as_storage(tmp_path):
     (tmp_path / "data.csv").write_text("a,b\n1,2\n")
     with pytest.raises(ValueError, match="holds no search"):
         tune(DropoutClassifier(), X, y, storage=tmp_path / "data.csv")
+
+
+def test_spare_time_goes_into_more_networks(stop_after):
+    stop_after(2)
+    model = DropoutClassifier(max_iter=2, random_state=0)
+    result = tune(model, X, y, budget=10_000)
+    assert (len(result.best_estimator_.networks_), result.best_params_["validation_fraction"]) == (20, 0.1)
+    assert_same_weights(result.best_estimator_, clone(model).set_params(**result.best_params_).fit(X, y))

@@ -32,7 +32,7 @@ def _pointer(typing_context: Any, address: Any, element: Any) -> Any:
 @inline
 def _widen(value: Any) -> Any:
     """A bfloat16 arrives as uint16, and is the upper half of a float32."""
-    if isinstance(value, u16):
+    if isinstance(value, np.uint16):
         return float_from_bits(np.int32(value) << 16)
     return value
 
@@ -47,7 +47,7 @@ def _times(value: Any, factor: f32, gain: float, gaussian: bool) -> Any:
     if isinstance(value, np.float64):  # keeps every digit of the gain
         return value * (factor if gaussian else gain) if factor else math.copysign(0.0, value)
     product = _widen(value) * factor if factor else math.copysign(f32(0), _widen(value))
-    if isinstance(value, u16):  # rounded to nearest even
+    if isinstance(value, np.uint16):  # rounded to nearest even
         bits = u32(bits_from_float(product))
         return u16(u32(bits + u32(0x7FFF) + ((bits >> u32(16)) & u32(1))) >> u32(16))
     return product

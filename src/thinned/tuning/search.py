@@ -1,7 +1,7 @@
 """`tune`: trials on all cores, until the budget is spent.
 
-A trial is a whole fit, with the same folds as every other. It is pruned as soon as a network lags behind, so one
-that runs to its end is already the model that its settings give.
+A trial is a whole fit, with the same folds as every other, and is pruned as soon as a network lags behind. The
+winner is refitted with as many networks as the rest of the budget allows.
 """
 
 import math
@@ -29,6 +29,7 @@ from thinned.tuning.space import Space
 from thinned.tuning.study import open_study
 
 _RESERVE = 0.03  # of the budget, for calibrating the winner
+_GROWTH_SHARE, _MOST_NETWORKS = 0.45, 20  # for refitting with more networks, the one step that always helps
 
 
 @dataclass(frozen=True)
@@ -100,23 +101,31 @@ class _Search:
         self._finished: dict[int, list[Run]] = {}  # this process's candidates for the best trial
         self._lock, self._stopped = threading.Lock(), False
         self._refit_seconds = 0.0  # kept back while the best trial is another process's
+        self._growth_seconds = 0.0
 
     def run(self) -> TuningResult:
+        began = time.monotonic()
         defaults = self._fit_defaults()
-        self._base = defaults[0].recipe
+        self._base, seconds = defaults[0].recipe, time.monotonic() - began
+        can_grow = is_auto(self._given["n_networks"]) and len(defaults) > 1
+        self._growth_seconds = _GROWTH_SHARE * (self._deadline - time.monotonic()) if can_grow else 0.0
         self._space = Space(self._base, self._given)
         if all(run.history and run.finished for run in defaults) and not self._is_late():
             self._search(defaults)
         else:
             warnings.warn("the budget ran out before the default settings were trained: raise it", stacklevel=3)
-        best = self._best()
+        best, self._growth_seconds, self._refit_seconds = self._best(), 0.0, 0.0
         runs = defaults if best is None else self._finished.get(best.number) or self._refit(best) or defaults
+        score = _score(runs)
+        if best and runs is not defaults:
+            seconds = best.user_attrs["seconds"] / (self._n_threads if self._base.engine == "sparse" else 1)
+        runs = self._grown(runs, seconds) if can_grow else runs
         chosen = runs[0].recipe.settings()
         params = {name: chosen[name] for name in chosen if is_auto(self._given[name]) or name == "max_norm"}
         if not self._base.early_stopping:
             params.pop("n_iter_no_change", None)
         estimator = self._model.set_params(**params)._adopt(self._fit, runs, self._n_threads)
-        return TuningResult(estimator, params, _score(runs), _score(defaults), self._table())
+        return TuningResult(estimator, params, score, _score(defaults), self._table())
 
     def _fit_defaults(self) -> list[Run]:
         contenders = [self._fit.runs(recipe) for recipe in self._fit.recipes(self._given)]
@@ -176,19 +185,19 @@ class _Search:
             self._refit_seconds = 1.5 * best.user_attrs["seconds"] / n_workers if best and is_elsewhere else 0.0
 
     def _best(self) -> FrozenTrial | None:
-        """The best trial, if it beats the defaults by more than the scatter among the folds."""
+        """The best trial, if it beats the defaults by two standard errors across the folds. Some win by luck."""
         trials = self._study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
 
         def assured_gain(trial: FrozenTrial) -> float:
             gains = np.subtract(self._default_losses, trial.user_attrs["losses"])
-            return gains.mean() - (gains.std(ddof=1) / math.sqrt(len(gains)) if len(gains) > 1 else 0)
+            return gains.mean() - (2 * gains.std(ddof=1) / math.sqrt(len(gains)) if len(gains) > 1 else 0)
 
         return min(
             (trial for trial in trials if assured_gain(trial) > 0), key=lambda trial: trial.values[0], default=None
         )
 
     def _refit(self, best: FrozenTrial) -> list[Run] | None:
-        runs, self._refit_seconds = self._fit.runs(self._space.recipe(best)), 0.0
+        runs = self._fit.runs(self._space.recipe(best))
         try:
             train(runs, self._n_threads, [self._watch_clock])
         except _OutOfTime:
@@ -196,8 +205,22 @@ class _Search:
             return None
         return runs
 
+    def _grown(self, runs: list[Run], seconds: float) -> list[Run]:
+        """As many networks as time allows, given what these took. Each then holds out fewer rows."""
+        count = min(int(len(runs) * (self._deadline - time.monotonic()) / (1.4 * seconds)), _MOST_NETWORKS)
+        if count <= len(runs):
+            return runs
+        recipe = replace(runs[0].recipe, n_networks=count)
+        if recipe.validation_fraction and is_auto(self._given["validation_fraction"]):
+            recipe = replace(recipe, validation_fraction=max(1 / count, 0.1))
+        try:
+            train(more := self._fit.runs(recipe), self._n_threads, [self._watch_clock])
+        except (_OutOfTime, DivergenceError, MemoryError):
+            return runs
+        return more
+
     def _is_late(self) -> bool:
-        return time.monotonic() > self._deadline - self._refit_seconds
+        return time.monotonic() > self._deadline - self._refit_seconds - self._growth_seconds
 
     def _watch_clock(self, _: Run) -> None:
         if self._stopped or self._is_late():
