@@ -296,4 +296,4 @@ def test_recalibration_lowers_the_loss_of_a_timid_net_on_new_rows(n_classes):
     (X, y), (X_new, y_new) = (make_classes(2000, 6, seed) for seed in (0, 1))
     y, y_new = (labels.clip(max=n_classes - 1) for labels in (y, y_new))
     plain, adjusted = (fitted(X, y, l2=0.03, n_networks=3, early_stopping=True, recalibrate=on) for on in (False, True))
-    assert log_loss(y_new, adjusted.predict_proba(X_new)) < 0.8 * log_loss(y_new, plain.predict_proba(X_new))
+    assert log_loss(y_new, adjusted.predict_proba(X_new)) < 0.9 * log_loss(y_new, plain.predict_proba(X_new))

@@ -29,7 +29,8 @@ from thinned.tuning.space import Space
 from thinned.tuning.study import open_study
 
 _RESERVE = 0.03  # of the budget, for calibrating the winner
-_GROWTH_SHARE, _MOST_NETWORKS = 0.45, 20  # for refitting with more networks, the one step that always helps
+_GROWTH_SHARE, _MOST_NETWORKS = 0.45, 20  # for refitting with more networks
+_SLACK = 1.3  # on estimates of time
 
 
 @dataclass(frozen=True)
@@ -100,26 +101,23 @@ class _Search:
         self._given, self._n_threads = model._given(), thread_count(model.n_jobs)
         self._finished: dict[int, list[Run]] = {}  # this process's candidates for the best trial
         self._lock, self._stopped = threading.Lock(), False
-        self._refit_seconds = 0.0  # kept back while the best trial is another process's
-        self._growth_seconds = 0.0
+        self._refit_seconds = 0.0  # kept back from the search
 
     def run(self) -> TuningResult:
         began = time.monotonic()
         defaults = self._fit_defaults()
-        self._base, seconds = defaults[0].recipe, time.monotonic() - began
+        self._base, self._default_seconds = defaults[0].recipe, time.monotonic() - began
         can_grow = is_auto(self._given["n_networks"]) and len(defaults) > 1
-        self._growth_seconds = _GROWTH_SHARE * (self._deadline - time.monotonic()) if can_grow else 0.0
+        self._most_for_growth = _GROWTH_SHARE * (self._deadline - time.monotonic()) if can_grow else 0.0
         self._space = Space(self._base, self._given)
         if all(run.history and run.finished for run in defaults) and not self._is_late():
             self._search(defaults)
         else:
             warnings.warn("the budget ran out before the default settings were trained: raise it", stacklevel=3)
-        best, self._growth_seconds, self._refit_seconds = self._best(), 0.0, 0.0
+        best, self._refit_seconds = self._best(), 0.0
         runs = defaults if best is None else self._finished.get(best.number) or self._refit(best) or defaults
         score = _score(runs)
-        if best and runs is not defaults:
-            seconds = best.user_attrs["seconds"] / (self._n_threads if self._base.engine == "sparse" else 1)
-        runs = self._grown(runs, seconds) if can_grow else runs
+        runs = self._grown(runs, self._seconds(None if runs is defaults else best)) if can_grow else runs
         chosen = runs[0].recipe.settings()
         params = {name: chosen[name] for name in chosen if is_auto(self._given[name]) or name == "max_norm"}
         if not self._base.early_stopping:
@@ -179,10 +177,18 @@ class _Search:
                 self._finished = {trial.number: runs}
 
     def _keep_time_for_refit(self) -> None:
+        """For more networks, and for training the best trial here if it is another process's."""
         with self._lock:
-            best, n_workers = self._best(), min(self._n_threads, self._base.n_networks)
-            is_elsewhere = best is not None and best.number not in self._finished
-            self._refit_seconds = 1.5 * best.user_attrs["seconds"] / n_workers if best and is_elsewhere else 0.0
+            best = self._best()
+            seconds = _SLACK * self._seconds(best)
+            self._refit_seconds = min(seconds * _MOST_NETWORKS / self._base.n_networks, self._most_for_growth)
+            if best and best.number not in self._finished:
+                self._refit_seconds += seconds
+
+    def _seconds(self, trial: FrozenTrial | None) -> float:
+        """What its networks, or those of the defaults, take on all threads."""
+        n_workers = min(self._n_threads, self._base.n_networks) if self._base.engine == "sparse" else 1
+        return trial.user_attrs["seconds"] / n_workers if trial else self._default_seconds
 
     def _best(self) -> FrozenTrial | None:
         """The best trial, if it beats the defaults by two standard errors across the folds. Some win by luck."""
@@ -207,7 +213,7 @@ class _Search:
 
     def _grown(self, runs: list[Run], seconds: float) -> list[Run]:
         """As many networks as time allows, given what these took. Each then holds out fewer rows."""
-        count = min(int(len(runs) * (self._deadline - time.monotonic()) / (1.4 * seconds)), _MOST_NETWORKS)
+        count = min(int(len(runs) * (self._deadline - time.monotonic()) / (_SLACK * seconds)), _MOST_NETWORKS)
         if count <= len(runs):
             return runs
         recipe = replace(runs[0].recipe, n_networks=count)
@@ -220,7 +226,7 @@ class _Search:
         return more
 
     def _is_late(self) -> bool:
-        return time.monotonic() > self._deadline - self._refit_seconds - self._growth_seconds
+        return time.monotonic() > self._deadline - self._refit_seconds
 
     def _watch_clock(self, _: Run) -> None:
         if self._stopped or self._is_late():
