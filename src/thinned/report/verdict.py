@@ -19,7 +19,8 @@ from thinned.report.units import sample_rows
 from thinned.training import DivergenceError, train
 
 _WIDE_GAP = 0.05  # of a constant predictor's loss
-_MEMORIZED = 0.25  # training loss over held-out loss
+_MEMORIZED = 0.1  # training loss over held-out loss
+_MEMORIZED_GAP = 0.1, 0.03  # for a classifier, whose training loss falls to zero even in a good fit; for a regressor
 _OVERCONFIDENT = 0.08  # of the held-out loss, won back by softening the predictions
 _ROOM_LEFT = 0.08  # of the held-out loss, won back by a second net
 _FEWEST_FOR_PROBE = 60
@@ -39,16 +40,16 @@ def judge(model: SupervisedEstimator, evaluation: Evaluation, training_loss: flo
     factor, gain = _best_sharpening(evaluation)
     losses = evaluation.row_losses(evaluation.predictions)
     gap = held_out - training_loss - losses.std() / math.sqrt(len(losses))  # less one standard error
-    if gap > _WIDE_GAP * constant:
-        signs = []
-        if training_loss < _MEMORIZED * held_out and gap > 2 * _WIDE_GAP * constant:
-            signs.append("Training rows are fitted over four times as closely as new ones: the net has memorised them.")
-        if factor < 1 and gain > _OVERCONFIDENT:
-            signs.append(
-                f"The net is overconfident: softening its predictions would cut the held-out loss by {gain:.0%}."
-            )
-        if signs:
-            return Verdict("overfitting", evidence + signs, _restrain(model.recipe_))
+    signs = []
+    if (
+        training_loss < _MEMORIZED * held_out
+        and gap > _MEMORIZED_GAP[isinstance(evaluation.ensemble.targets, Values)] * constant
+    ):
+        signs.append("Training rows are fitted over ten times as closely as new ones: the net has memorised them.")
+    if factor < 1 and gain > _OVERCONFIDENT and gap > _WIDE_GAP * constant:
+        signs.append(f"The net is overconfident: softening its predictions would cut the held-out loss by {gain:.0%}.")
+    if signs:
+        return Verdict("overfitting", evidence + signs, _restrain(model.recipe_))
     if held_out > 0.02 * constant and training_loss > 0.5 * held_out:
         room = max(gain if factor > 1 else 0, 1 - _probe_loss(evaluation) / held_out)
         if room > _ROOM_LEFT:
