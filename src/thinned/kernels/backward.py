@@ -1,79 +1,16 @@
-"""The backward pass and the update, fused: a row's gradient lives only in registers."""
+"""The backward pass and the update, fused: no gradient matrix exists."""
 
 import numpy as np
 
-from thinned.jit import inline, routine
-from thinned.kernels.bits import lowest, transpose, without_lowest
-from thinned.kernels.layout import BLOCK, Entries, Layer, Parameters, Scratch, Units
-from thinned.kernels.optimizer import Update, updated
+from thinned.jit import routine
+from thinned.kernels.dense import input_gradients, weight_gradients
+from thinned.kernels.layout import BLOCK, GROUP, Layer, Listing, Scratch, Units
+from thinned.kernels.optimizer import Update, prefetch_state, updated
 from thinned.kernels.vector import Vector, dot, load, prefetch, store, width, zeros
 
 f32 = np.float32
 u64 = np.uint64
 _AHEAD = 8  # rows to prefetch: without it, large nets train half as fast
-_DENSE = 24  # survivors in 64 examples, from which it pays to go group by group, with the group's deltas in L1
-
-
-@routine
-def gather_survivors(units: Units, block: int, batch_size: int, scratch: Scratch) -> tuple[int, int]:
-    """List the block's survivors by input. Returns the numbers of inputs and of groups of examples."""
-    start, words, n_groups = block * BLOCK, scratch.words, 0
-    n_inputs = min(BLOCK, units.size - start)
-    for first in range(0, batch_size, BLOCK):
-        for offset in range(BLOCK):
-            words[offset] = units.survivors[block, u64(first + offset)] if first + offset < batch_size else u64(0)
-            if words[offset]:
-                prefetch(units.values, (first + offset, start), zeros(BLOCK))
-                if len(units.deltas):
-                    prefetch(units.deltas, (first + offset, start), zeros(BLOCK))
-        transpose(words)
-        for slot in range(n_inputs):
-            position, remaining = u64(scratch.bounds[n_groups, slot]), words[slot]
-            while remaining:
-                example = u64(first) + lowest(remaining)
-                scratch.examples[slot, position] = example
-                scratch.values[slot, position] = units.values[example, u64(start + slot)]
-                position, remaining = position + u64(1), without_lowest(remaining)
-            scratch.bounds[n_groups + 1, slot] = position
-        n_groups += 1
-
-    n_survivors = 0
-    for slot in range(n_inputs):
-        scratch.inputs[slot] = start + slot
-        n_survivors += scratch.bounds[n_groups, slot]
-    if n_survivors > _DENSE * n_inputs * n_groups:
-        return n_inputs, n_groups
-    for slot in range(n_inputs):
-        scratch.bounds[1, slot] = scratch.bounds[n_groups, slot]
-    return n_inputs, 1
-
-
-@routine
-def gather_entries(entries: Entries, block: int, lazy: bool, scratch: Scratch) -> tuple[int, int]:
-    """The same for wide sparse input. A lazy update's blocks run through the inputs seen, not through all."""
-    start = block * BLOCK
-    n_inputs = min(BLOCK, (entries.n_seen[0] if lazy else len(entries.first)) - start)
-    for slot in range(n_inputs):
-        unit = entries.seen[start + slot] if lazy else start + slot
-        position, entry = 0, entries.first[unit]
-        while entry >= 0:
-            scratch.examples[slot, position] = entries.examples[entry]
-            scratch.values[slot, position] = entries.values[entry]
-            position, entry = position + 1, entries.following[entry]
-        scratch.inputs[slot], scratch.bounds[1, slot] = unit, position
-    return n_inputs, 1
-
-
-@inline
-def _prefetch_row(
-    state: Parameters, tile: int, slot: int, n_inputs: int, scratch: Scratch, update: Update, zero: Vector
-) -> None:
-    """Slots past the last one are those of the next tile."""
-    at = (tile, scratch.inputs[slot], 0) if slot < n_inputs else (tile + 1, scratch.inputs[slot - n_inputs], 0)
-    prefetch(state.values, at, zero)
-    prefetch(state.velocity, at, zero)
-    if update.adam:
-        prefetch(state.variance, at, zero)
 
 
 @routine
@@ -81,25 +18,34 @@ def learn_tile(
     layer: Layer,
     tile: int,
     block: int,
-    n_inputs: int,
-    n_groups: int,
+    listing: Listing,
     scratch: Scratch,
     update: Update,
-    propagate: bool,
     lazy: bool,
     zero: Vector,
+    piece: Vector,
 ) -> None:
-    """Update the gathered rows of one tile and, to propagate, add the tile's part to their inputs' gradients."""
+    """Update the listed rows of one tile and, above the first layer, add the tile's part to their inputs' gradients."""
     state, deltas, column = layer.weights, layer.above.deltas, tile * width(zero)
-    squares = zero
+    examples, values, below, bounds = scratch.examples, scratch.values, scratch.gradients, scratch.bounds
+    (n_inputs, n_groups, _, dense), propagate = listing, layer.below.level > 0
+    if dense:
+        weight_gradients(layer, tile, listing, scratch, update, zero, piece)
+        if propagate:
+            input_gradients(layer, tile, listing, scratch)
+    squares, rows_per_slot = zero, GROUP // BLOCK if n_groups > 1 else 0
     for group in range(n_groups):
+        is_last = group == n_groups - 1
+        upcoming, upcoming_column = (0, column + width(zero)) if is_last else ((group + 1) * GROUP, column)
         for slot in range(n_inputs):
-            if group == n_groups - 1:
-                _prefetch_row(state, tile, slot + _AHEAD, n_inputs, scratch, update, zero)
+            for row in range(slot * rows_per_slot, (slot + 1) * rows_per_slot):
+                prefetch(deltas, (upcoming + row, upcoming_column), zero)  # a large batch's are not in L2
+            if is_last and not dense:
+                tiles_on, slot_on = (0, slot + _AHEAD) if slot + _AHEAD < n_inputs else (1, slot + _AHEAD - n_inputs)
+                prefetch_state(state, (tile + tiles_on, scratch.inputs[slot_on], 0), update, zero)
             at = (tile, scratch.inputs[slot], 0)
-            gradient = load(scratch.partial, (slot, 0), zero) if group else zero
-            examples, values, below = scratch.examples[slot], scratch.values[slot], scratch.gradients[slot]
-            positions = range(u64(scratch.bounds[group, slot]), u64(scratch.bounds[group + 1, slot]))
+            gradient = load(scratch.partial, (slot, 0), zero) if group or dense else zero
+            positions = range(u64(bounds[group * n_inputs + slot]), u64(bounds[group * n_inputs + slot + 1]))
             if propagate:
                 weights = load(state.values, at, zero) * load(layer.scale, (column,), zero)
                 for position in positions:
@@ -109,7 +55,7 @@ def learn_tile(
             else:
                 for position in positions:
                     gradient += values[position] * load(deltas, (examples[position], column), zero)
-            if group < n_groups - 1:
+            if not is_last:
                 store(scratch.partial, (slot, 0), gradient)
                 continue
 
@@ -123,13 +69,19 @@ def learn_tile(
 
 
 @routine
-def scatter_gradients(units: Units, n_inputs: int, n_groups: int, scratch: Scratch) -> None:
-    """Complete the deltas of the gathered inputs. Those of dropped units are zero already."""
-    for group in range(n_groups):
-        for slot in range(n_inputs):
+def complete_deltas(units: Units, listing: Listing, scratch: Scratch) -> None:
+    """Multiply the listed inputs' slopes by their gradients. Those of dropped units are zero already."""
+    if listing.dense:
+        for example in range(listing.batch_size):
+            at, gradients = (example, scratch.inputs[0]), load(scratch.by_example, (example, 0), zeros(BLOCK))
+            store(units.deltas, at, load(units.deltas, at, gradients) * gradients)
+        return
+    for group in range(listing.n_groups):
+        bounds = scratch.bounds[group * listing.n_inputs :]
+        for slot in range(listing.n_inputs):
             unit = u64(scratch.inputs[slot])
-            for position in range(u64(scratch.bounds[group, slot]), u64(scratch.bounds[group + 1, slot])):
-                units.deltas[scratch.examples[slot, position], unit] *= scratch.gradients[slot, position]
+            for position in range(u64(bounds[slot]), u64(bounds[slot + 1])):
+                units.deltas[scratch.examples[position], unit] *= scratch.gradients[position]
 
 
 @routine

@@ -20,6 +20,17 @@ def lowest(typing_context: Any, word: Any) -> Any:
     return types.uint64(types.uint64), generate
 
 
+@intrinsic
+def count(typing_context: Any, word: Any) -> Any:
+    return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+@inline
+def first_bits(number: int) -> np.uint64:
+    """A word with that many low bits set, from 1 up; all of them from 64."""
+    return ~np.uint64(0) >> np.uint64(max(64 - number, 0))
+
+
 @inline
 def without_lowest(word: np.uint64) -> np.uint64:
     return word & (word - np.uint64(1))

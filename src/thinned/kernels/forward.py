@@ -1,13 +1,16 @@
 """The forward product: add up the weight rows of an example's survivors, one tile of outputs at a time."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from thinned.jit import inline, routine
-from thinned.kernels.bits import lowest, without_lowest
+from thinned.kernels.bits import count, lowest, without_lowest
+from thinned.kernels.dense import ROWS, add_product
 from thinned.kernels.layout import BLOCK, Entries, Layer
-from thinned.kernels.vector import Vector, load, prefetch, store, width, zeros
+from thinned.kernels.vector import NARROW, Vector, load, prefetch, store, width, zeros
 
 _FEW = 8  # examples, which leave most rows of the weights unread
+_SAMPLED, _SHARED = 16, 0.7  # examples to judge by; the share of useful terms from which four at a time is faster
 
 
 @inline
@@ -15,27 +18,56 @@ def _finish(layer: Layer, tile: int, total: Vector) -> Vector:
     return total * load(layer.scale, (tile * width(total),), total) + load(layer.bias.values, (tile, 0, 0), total)
 
 
+@inline
+def _union(survivors: NDArray[np.uint64], first: int) -> np.uint64:
+    return survivors[first] | survivors[first + 1] | survivors[first + 2] | survivors[first + 3]
+
+
+@inline
+def _shared_rows(survivors: NDArray[np.uint64], examples: range, lanes: int) -> int:
+    """How many examples go four at a time: all that can, if their survivors overlap or the tile is narrow."""
+    n_rows, apart, together = len(examples) // ROWS * ROWS, 0, 0
+    if lanes == NARROW:
+        return n_rows
+    for first in range(examples.start, examples.start + min(n_rows, _SAMPLED), ROWS):
+        together += ROWS * count(_union(survivors, first))
+        for example in range(first, first + ROWS):
+            apart += count(survivors[example])
+    return n_rows if apart > _SHARED * together else 0
+
+
 @routine
-def multiply_survivors(layer: Layer, tile: int, examples: range, zero: Vector) -> None:
+def multiply_survivors(layer: Layer, tile: int, examples: range, zero: Vector, piece: Vector) -> None:
     """Block by block, so that a block of weights stays in L1 while all the examples go by."""
     weights, inputs, sums = layer.weights.values[tile], layer.below.values, layer.above.values
-    column, n_blocks = tile * width(zero), len(layer.below.survivors)
-    for block in range(n_blocks):
+    column = tile * width(zero)
+    for block in range(len(layer.below.survivors)):
         start, survivors = block * BLOCK, layer.below.survivors[block]
-        upcoming, credit = start + BLOCK, 0
-        for example in examples:
-            credit += BLOCK
-            if credit >= len(examples) >= _FEW:  # fetch the next block's rows at an even pace
+        n_together = _shared_rows(survivors, examples, width(zero))
+        upcoming, credit, example = start + BLOCK, 0, examples.start
+        while example < examples.stop:
+            n_rows = ROWS if example < examples.start + n_together else 1
+            credit += BLOCK * n_rows
+            while credit >= len(examples) >= _FEW:  # fetch the next block's rows at an even pace
                 prefetch(weights, (upcoming, 0), zero)
                 upcoming, credit = upcoming + 1, credit - len(examples)
-            prefetch(inputs, (example + 4, start), zeros(BLOCK))
-            total = load(sums, (example, column), zero) if block else zero
-            remaining, values = survivors[example], inputs[example]
-            while remaining:
-                unit = start + lowest(remaining)
-                total += values[np.uint64(unit)] * load(weights, (unit, 0), zero)
-                remaining = without_lowest(remaining)
-            store(sums, (example, column), _finish(layer, tile, total) if block == n_blocks - 1 else total)
+            if n_rows == ROWS:
+                for row in range(ROWS):
+                    prefetch(inputs, (example + ROWS + row, start), zeros(BLOCK))
+                terms, left = _union(survivors, example), inputs[example:, start:]
+                add_product(sums[example:, column:], left, weights[start:], terms, width(zero), block == 0, piece)
+            else:
+                prefetch(inputs, (example + ROWS, start), zeros(BLOCK))
+                total = load(sums, (example, column), zero) if block else zero
+                remaining, values = survivors[example], inputs[example]
+                while remaining:
+                    unit = start + lowest(remaining)
+                    total += values[np.uint64(unit)] * load(weights, (unit, 0), zero)
+                    remaining = without_lowest(remaining)
+                store(sums, (example, column), total)
+            example += n_rows
+    for example in examples:
+        store(sums, (example, column), _finish(layer, tile, load(sums, (example, column), zero)))
 
 
 @routine

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 
 BLOCK = 64  # inputs per block: one word of survivor bits, and a piece of weights that fits in L1
+GROUP = 4 * BLOCK  # examples that go backward together: their deltas in one tile fit in L2
 IDENTITY, RELU, LOGISTIC, TANH = range(4)
 TRAIN, PREDICT, SAMPLE = range(3)  # SAMPLE passes all rows through one and the same thinned net
 SQUARED_ERROR, BINARY_ENTROPY, SOFTMAX_ENTROPY = range(3)
@@ -77,17 +78,28 @@ class Entries(NamedTuple):
     n_seen: NDArray[np.int64]  # (1,)
 
 
+class Listing(NamedTuple):
+    """The lists that `Scratch` holds for one block: one for each input, within each group of examples."""
+
+    n_inputs: int
+    n_groups: int
+    batch_size: int
+    dense: bool  # the lists are empty, as the block is multiplied out, zeros and all
+
+
 class Scratch(NamedTuple):
     """A thread's own space: chiefly, for each input of one block, the examples in which it survived."""
 
     noise: Floats  # (BLOCK,)
     inputs: NDArray[np.int64]  # (BLOCK,)
-    words: NDArray[np.uint64]  # (BLOCK,)
-    bounds: NDArray[np.int64]  # (groups + 1, BLOCK): where each group of examples starts in the lists below
-    examples: NDArray[np.uint32]  # (BLOCK, examples)
+    words: NDArray[np.uint64]  # (GROUP // BLOCK, BLOCK): each input's survivor bits
+    bounds: NDArray[np.int64]  # where each list starts in the next three
+    examples: NDArray[np.uint32]
     values: Floats
     gradients: Floats  # of the loss, with respect to those values
     partial: Floats  # (BLOCK, WIDE): the weights' gradients, from one group of examples to the next
+    transposed: Floats  # (WIDE, BLOCK): a dense block's weights in one tile
+    by_example: Floats  # (examples, BLOCK): a dense block's `gradients`
 
 
 class Rule(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 
 from thinned.jit import inline, routine
 from thinned.kernels.layout import Parameters, Rule
-from thinned.kernels.vector import Vector, flush, load, shrink, sqrt, store
+from thinned.kernels.vector import Vector, flush, load, prefetch, shrink, sqrt, store
 
 f32 = np.float32
 ADAM_EPSILON = 1e-8
@@ -47,6 +47,14 @@ def plan_update(rule: Rule, rate: float, step: int, strength: float) -> Update:
         f32(strength * rule.l1 / (1 if rule.adam else 1 - rule.momentum)),
         step % 16 == 0,  # nothing decays from the limits below to a subnormal in so few steps
     )
+
+
+@inline
+def prefetch_state(state: Parameters, at: tuple[int, int, int], update: Update, zero: Vector) -> None:
+    prefetch(state.values, at, zero)
+    prefetch(state.velocity, at, zero)
+    if update.adam:
+        prefetch(state.variance, at, zero)
 
 
 @inline

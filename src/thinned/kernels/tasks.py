@@ -3,11 +3,12 @@
 import numpy as np
 
 from thinned.jit import inline
-from thinned.kernels.backward import finish_tile, gather_entries, gather_survivors, learn_tile, scatter_gradients
+from thinned.kernels.backward import complete_deltas, finish_tile, learn_tile
 from thinned.kernels.forward import multiply_entries, multiply_survivors
+from thinned.kernels.gather import gather_entries, gather_survivors
 from thinned.kernels.layout import BLOCK, Batch, Entries, Layer, Rule, Scratch
 from thinned.kernels.optimizer import plan_update
-from thinned.kernels.vector import NARROW, WIDE, zeros
+from thinned.kernels.vector import NARROW, PIECE, WIDE, zeros
 
 
 @inline
@@ -29,13 +30,13 @@ def forward(layer: Layer, level: int, entries: Entries, piece: int, examples: ra
         if is_listed(level, entries):
             multiply_entries(layer, entries, piece, examples, zeros(WIDE))
         else:
-            multiply_survivors(layer, piece, examples, zeros(WIDE))
+            multiply_survivors(layer, piece, examples, zeros(WIDE), zeros(PIECE))
         return range(piece * WIDE // BLOCK, min((piece + 1) * WIDE // BLOCK, n_blocks))
     for tile in range(len(layer.weights.values)):
         if is_listed(level, entries):
             multiply_entries(layer, entries, tile, examples, zeros(NARROW))
         else:
-            multiply_survivors(layer, tile, examples, zeros(NARROW))
+            multiply_survivors(layer, tile, examples, zeros(NARROW), zeros(NARROW))
     return range(n_blocks)
 
 
@@ -47,16 +48,16 @@ def backward(
     lazy = level == 0 and rule.lazy
     for block in blocks:
         if is_listed(level, entries):
-            n_inputs, n_groups = gather_entries(entries, block, lazy, scratch)
+            listing = gather_entries(entries, block, batch.size, lazy, scratch)
         else:
-            n_inputs, n_groups = gather_survivors(layer.below, block, batch.size, scratch)
+            listing = gather_survivors(layer.below, block, batch.size, not is_wide(layer), scratch)
         for tile in tiles:
             if is_wide(layer):
-                learn_tile(layer, tile, block, n_inputs, n_groups, scratch, update, level > 0, lazy, zeros(WIDE))
+                learn_tile(layer, tile, block, listing, scratch, update, lazy, zeros(WIDE), zeros(PIECE))
             else:
-                learn_tile(layer, tile, block, n_inputs, n_groups, scratch, update, level > 0, lazy, zeros(NARROW))
+                learn_tile(layer, tile, block, listing, scratch, update, lazy, zeros(NARROW), zeros(NARROW))
         if level > 0:
-            scatter_gradients(layer.below, n_inputs, n_groups, scratch)
+            complete_deltas(layer.below, listing, scratch)
 
 
 @inline

@@ -5,12 +5,14 @@ from numpy.typing import NDArray
 
 from thinned.elementary import logistic, tanh
 from thinned.jit import inline, routine
+from thinned.kernels.bits import first_bits
 from thinned.kernels.layout import BLOCK, LOGISTIC, PREDICT, RELU, TANH, TRAIN, Batch, Entries, Floats, Rows, Units
-from thinned.kernels.vector import Vector, load, nonzero_bits, store, where_positive, zeros
+from thinned.kernels.vector import Vector, load, nonzero_bits, prefetch, store, where_positive, zeros
 from thinned.masks import example_key, fill_noise, noise_factor
 
 f32 = np.float32
 u64 = np.uint64
+_AHEAD = 2  # rows to prefetch, as shuffled ones come from all over the memory
 
 
 @inline
@@ -65,9 +67,7 @@ def thin(units: Units, batch: Batch, examples: range, blocks: range, factors: Fl
                 survivors |= nonzero_bits(slope * noise)  # tanh(0) is zero, yet passes a gradient
                 for padding in range(units.size, start + BLOCK):
                     units.deltas[example, padding] = 0
-            if units.size < start + BLOCK:
-                survivors &= (u64(1) << u64(units.size - start)) - u64(1)
-            units.survivors[block, example] = survivors
+            units.survivors[block, example] = survivors & first_bits(units.size - start)
 
 
 @routine
@@ -80,7 +80,9 @@ def copy_rows(data: Rows, rows: NDArray[np.int64], examples: range, units: Units
             for entry in range(data.indptr[row], data.indptr[row + 1]):
                 values[u64(data.indices[u64(entry)])] = data.data[u64(entry)]
         else:
-            source = data.dense[row]
+            source, upcoming = data.dense[row], rows[min(example + _AHEAD, len(rows) - 1)]
+            for start in range(0, len(source), BLOCK):
+                prefetch(data.dense, (upcoming, start), zeros(BLOCK))
             for unit in range(len(source)):
                 values[unit] = source[unit]
 

@@ -21,6 +21,7 @@ LINE = 16  # float32 lanes in a cache line
 _REGISTER = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
 WIDE = 8 * _REGISTER  # eight independent sums hide the latency of a multiply-add
 NARROW = LINE
+PIECE = 64 if _REGISTER == 16 else 16  # of a wide tile, such that four rows of it fill half the registers
 
 _FLAGS = ("contract",)
 _i32 = ir.IntType(32)

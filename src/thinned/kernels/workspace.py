@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thinned.kernels import layout, program
+from thinned.kernels.dense import ROWS
 from thinned.kernels.layout import BLOCK, PREDICT, SAMPLE, TRAIN, Entries, Floats, Job, Layer, Rule, Scratch, Units
 from thinned.kernels.records import tabulate
 from thinned.kernels.rows import CheckedRows
@@ -70,16 +71,18 @@ def _entries(n_starts: int, n_entries: int, n_inputs: int) -> Entries:
 
 
 def _scratch(batch_size: int) -> Scratch:
-    shape = (BLOCK, batch_size + LINE)
+    n_positions, n_slots = BLOCK * batch_size, BLOCK if batch_size else 0
     return Scratch(
         noise=aligned_zeros(BLOCK),
         inputs=np.zeros(BLOCK, np.int64),
-        words=np.zeros(BLOCK, np.uint64),
-        bounds=np.zeros((ceil_div(batch_size, BLOCK) + 1, BLOCK), np.int64),
-        examples=np.zeros(shape, np.uint32),
-        values=aligned_zeros(*shape),
-        gradients=aligned_zeros(*shape),
-        partial=aligned_zeros(BLOCK if batch_size else 0, WIDE),
+        words=np.zeros((layout.GROUP // BLOCK, BLOCK), np.uint64),
+        bounds=np.zeros(ceil_div(batch_size, layout.GROUP) * BLOCK + 1, np.int64),
+        examples=np.zeros(n_positions, np.uint32),
+        values=aligned_zeros(n_positions),
+        gradients=aligned_zeros(n_positions),
+        partial=aligned_zeros(n_slots, WIDE),
+        transposed=aligned_zeros(WIDE, n_slots),
+        by_example=aligned_zeros(batch_size + ROWS, BLOCK),
     )
 
 
@@ -104,7 +107,7 @@ class Workspace:
     ) -> None:
         if any(below.n_outputs != above.n_inputs for below, above in pairwise(tiles)):
             raise ValueError(f"layers of shapes {[(t.n_inputs, t.n_outputs) for t in tiles]} do not connect")
-        self._batch_size, capacity = batch_size, max(batch_size, _PREDICTION_BATCH)
+        self._batch_size, capacity = batch_size, max(ceil_div(batch_size, ROWS) * ROWS, _PREDICTION_BATCH)
         self._n_weights = sum(layer.weights.values.size for layer in tiles)
         levels = [
             _units(level, layer.n_inputs, activation, on, capacity, level > 0 and batch_size > 0)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -15,6 +16,8 @@ from thinned.seeds import derive_seed
 
 Thinner = Callable[[int, Tensor], Tensor]  # (layer, its inputs) -> those inputs with noise
 
+_SUMS_AT_ONCE = 2**20  # for each thread
+
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu,
     "logistic": torch.sigmoid,
@@ -22,6 +25,17 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "identity": lambda sums: sums,
     "maxout": lambda sums: sums.unflatten(1, (-1, 2)).amax(2),
 }
+
+
+def _pooled(convolution: Any, window: int, x: Tensor) -> Tensor:
+    """In training on the CPU, large sums are made a few images at a time, which keeps them off fresh pages."""
+    n_sums = convolution.out_channels * x.shape[2] * x.shape[3] // convolution.stride[0] ** 2
+    n_images = max(_SUMS_AT_ONCE // max(n_sums, 1), 16) * torch.get_num_threads()
+    parts = [
+        F.max_pool2d(convolution(part), window, 2, (window - 1) // 2, ceil_mode=window % 2 == 0)
+        for part in (x.split(n_images) if convolution.training and x.is_cpu and len(x) > n_images else [x])
+    ]
+    return torch.cat(parts) if len(parts) > 1 else parts[0]
 
 
 class Stack(nn.Module):
@@ -35,10 +49,9 @@ class Stack(nn.Module):
         for i, layer in enumerate(self.layers):
             if x.ndim > 2 and i == len(self.pooling):
                 x = x.permute(0, 2, 3, 1).flatten(1)  # free, as the channels come last in memory
-            x = layer(thin(i, x) if thin else x)
-            if i < len(self.pooling) and (window := self.pooling[i]) > 1:
-                # Pooling commutes with the activation, which then has a quarter of the work.
-                x = F.max_pool2d(x, window, 2, (window - 1) // 2, ceil_mode=window % 2 == 0)
+            x = thin(i, x) if thin else x
+            # Pooling commutes with the activation, which then has a quarter of the work.
+            x = _pooled(layer, self.pooling[i], x) if i < len(self.pooling) and self.pooling[i] > 1 else layer(x)
             if i < len(self.layers) - 1:
                 x = _ACTIVATIONS[self.activation](x)
         return x
