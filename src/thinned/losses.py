@@ -6,16 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from thinned.kernels.passes import softmax
+
 Loss = Literal["squared", "binary", "softmax"]
 Doubles = NDArray[np.float64]
 
 
 def link(loss: Loss, outputs: NDArray[Any]) -> Doubles:
     """Probabilities from a classifier's outputs; a regressor's outputs as they are."""
-    values = outputs.astype(np.float64)
     if loss == "softmax":
-        values = np.exp(values - values.max(axis=1, keepdims=True))
-        return values / values.sum(axis=1, keepdims=True)
+        return softmax(outputs)
+    values = outputs.astype(np.float64)
     return expit(values) if loss == "binary" else values
 
 

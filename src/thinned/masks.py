@@ -111,6 +111,14 @@ def _fill(
         fill_noise(out[example], example_key(seed, step, layer, first + example), 0, threshold, gain, gaussian)
 
 
+def normal_weights(seed: int, layer: int, shape: tuple[int, int]) -> NDArray[f32]:
+    """Draws from N(0, 1 / rows), several times as fast as NumPy's."""
+    weights = training_noise(seed, 0, layer, shape, 0.5, gaussian=True)  # N(1, 1)
+    weights -= f32(1)
+    weights *= f32(shape[0] ** -0.5)
+    return weights
+
+
 def training_noise(
     seed: int, step: int, layer: int, shape: tuple[int, int], rate: float, gaussian: bool = False, first: int = 0
 ) -> NDArray[f32]:

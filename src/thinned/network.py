@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise, product
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,11 +12,14 @@ from scipy.special import expit
 from thinned.files import Arrays
 from thinned.kernels.layout import Floats
 from thinned.kernels.rows import CheckedRows, Matrix
+from thinned.kernels.team import share_out
 from thinned.kernels.tiles import Tiles
 from thinned.kernels.workspace import Noise, Workspace
 from thinned.seeds import derive_seed
 
 _MOST_SHARED = 2**23  # sums to keep between samples
+_WORK_PER_TASK, _WORK_PER_ROW = 2**26, 2**15  # in weights × rows; a row costs something even in the smallest net
+_ROWS_PER_TASK = 512
 
 _ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "relu": lambda sums: np.maximum(sums, 0),
@@ -95,15 +98,17 @@ class Network:
 
     def outputs(self, X: Matrix, n_threads: int = 1) -> Floats:
         """The last layer's sums for encoded X, with dropout off."""
-        return self._pass(CheckedRows(X), n_threads, None)
+        return self._passes(CheckedRows(X), n_threads, [None])[0]
 
     def samples(self, X: Matrix, seeds: Iterable[int], n_threads: int = 1) -> Iterator[Floats]:
         """The last layer's sums for encoded X, from one thinned net per seed."""
         data, span = CheckedRows(X), slice(0, None)
         is_shared = not self.rates[0] and len(self.weights) > 1 and self.activation != "maxout"
         if is_shared and data.n_rows * self.sizes[1] <= _MOST_SHARED:  # all samples have the same first sums
-            data, span = CheckedRows(self._pass(data, n_threads, None, slice(0, 1))), slice(1, None)
-        return (self._pass(data, n_threads, seed, span) for seed in seeds)
+            data, span = CheckedRows(self._passes(data, n_threads, [None], slice(0, 1))[0]), slice(1, None)
+        waiting, n_at_once = iter(seeds), min(4 * n_threads, _MOST_SHARED // (data.n_rows * self.sizes[-1] + 1) + 1)
+        while some := list(islice(waiting, n_at_once)):
+            yield from self._passes(data, n_threads, some, span)
 
     def activations(self, X: Any, layer: int) -> Floats:
         """A hidden layer's values, of shape (rows, units), with dropout off.
@@ -134,10 +139,25 @@ class Network:
     def _first_and_rest(self) -> tuple["Network", "Network"]:
         return replace(self.layers(slice(1)), activation="identity"), self.layers(slice(1, None))
 
-    def _pass(self, data: CheckedRows, n_threads: int, seed: int | None, span: slice = slice(0, None)) -> Floats:
+    def _passes(
+        self, data: CheckedRows, n_threads: int, seeds: Sequence[int | None], span: slice = slice(0, None)
+    ) -> list[Floats]:
+        """Where there is enough to do, each thread takes rows of its own, and so meets no barriers."""
+        row_work = sum(weights.size for weights in self.weights[span]) + _WORK_PER_ROW
+        n_parts = min(-(-data.n_rows * row_work // _WORK_PER_TASK), -(-data.n_rows // _ROWS_PER_TASK))
+        is_little = n_parts * len(seeds) < 2 * n_threads or data.n_rows * row_work * len(seeds) < 8 * _WORK_PER_TASK
+        if n_threads == 1 or is_little:
+            return [self._pass(data, n_threads, seed, span) for seed in seeds]
+        tasks = list(product(seeds, np.array_split(np.arange(data.n_rows), n_parts)))
+        parts = share_out(n_threads, lambda task: self._pass(data, 1, task[0], span, task[1]), tasks)
+        return [np.concatenate(parts[first : first + n_parts]) for first in range(0, len(parts), n_parts)]
+
+    def _pass(
+        self, data: CheckedRows, n_threads: int, seed: int | None, span: slice = slice(0, None), rows: Any = None
+    ) -> Floats:
         if self.activation == "maxout" and len(self.weights) > 1:  # the kernels lack it, so go layer by layer
             first, rest = self._first_and_rest
-            hidden = CheckedRows(_ACTIVATIONS["maxout"](first._pass(data, n_threads, seed)))
+            hidden = CheckedRows(_ACTIVATIONS["maxout"](first._pass(data, n_threads, seed, rows=rows)))
             return rest._pass(hidden, n_threads, None if seed is None else derive_seed(seed, "above"))
         idle = self._idle.setdefault((span.start, span.stop), [])
         try:
@@ -145,6 +165,6 @@ class Network:
         except IndexError:
             noise = [Noise(rate, self.noise == "gaussian") for rate in self.rates[span]]
             workspace = Workspace(self._tiles[span], self.activation, noise, first_level=span.start)
-        outputs = workspace.outputs(data, None, n_threads, seed)
+        outputs = workspace.outputs(data, rows, n_threads, seed)
         idle.append(workspace)
         return outputs

@@ -10,6 +10,7 @@ from thinned.engines.base import Engine, Examples, RowNumbers
 from thinned.engines.sparse import SparseEngine
 from thinned.files import Arrays
 from thinned.kernels.layout import Floats
+from thinned.masks import normal_weights
 from thinned.network import Net, Network
 from thinned.recipe import Recipe
 
@@ -49,12 +50,9 @@ def new_net(
         from thinned.engines.torch import ModuleNet
 
         return ModuleNet.new(recipe, input_shape, n_outputs, seed)
-    random, layers = np.random.default_rng(seed), list(first_layers)
-    shapes = weight_shapes(recipe, input_shape[0], n_outputs)
-    for below, above in shapes[len(layers) :]:
-        weights = random.standard_normal((below, above), np.float32)
-        weights *= np.float32(below**-0.5)
-        layers.append((weights, np.zeros(above, np.float32)))
+    layers, shapes = list(first_layers), weight_shapes(recipe, input_shape[0], n_outputs)
+    for level in range(len(layers), len(shapes)):
+        layers.append((normal_weights(seed, level, shapes[level]), np.zeros(shapes[level][1], np.float32)))
     if output_bias is not None and len(first_layers) < len(shapes):
         layers[-1] = np.zeros(shapes[-1], np.float32), np.array(output_bias, np.float32)
     return _connect(recipe, layers, shapes, "init")

@@ -10,6 +10,7 @@ from thinned.kernels.layout import BLOCK, Entries, Layer
 from thinned.kernels.vector import NARROW, Vector, load, prefetch, store, width, zeros
 
 _FEW = 8  # examples, which leave most rows of the weights unread
+_AHEAD = 8  # entries, whose rows of weights are fetched early
 _SAMPLED, _SHARED = 16, 0.7  # examples to judge by; the share of useful terms from which four at a time is faster
 
 
@@ -72,9 +73,10 @@ def multiply_survivors(layer: Layer, tile: int, examples: range, zero: Vector, p
 
 @routine
 def multiply_entries(layer: Layer, entries: Entries, tile: int, examples: range, zero: Vector) -> None:
-    weights = layer.weights.values[tile]
+    weights, last = layer.weights.values[tile], entries.starts[examples.stop] - 1
     for example in examples:
         total = zero
         for entry in range(entries.starts[example], entries.starts[example + 1]):
+            prefetch(weights, (entries.inputs[min(entry + _AHEAD, last)], 0), zero)
             total += entries.values[entry] * load(weights, (entries.inputs[entry], 0), zero)
         store(layer.above.values, (example, tile * width(zero)), _finish(layer, tile, total))

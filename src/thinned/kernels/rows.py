@@ -13,7 +13,7 @@ Matrix = Any  # a two-dimensional NumPy array, or a SciPy sparse matrix
 MOST_COLUMNS = 2**31 - 1
 
 
-def _frozen(array: Any, dtype: type) -> NDArray[Any]:
+def frozen(array: Any, dtype: type) -> NDArray[Any]:
     """Always read-only, contiguous and aligned: Numba would compile again for each other kind of array."""
     view: NDArray[Any] = np.asarray(array, dtype, order="C")
     view = view.view() if view.flags.aligned else view.copy()
@@ -22,13 +22,13 @@ def _frozen(array: Any, dtype: type) -> NDArray[Any]:
 
 
 _EMPTY = Rows(
-    dense=_frozen(np.empty((0, 0)), np.float32),
-    indptr=_frozen([], np.int64),
-    indices=_frozen([], np.int32),
-    data=_frozen([], np.float32),
-    labels=_frozen([], np.int32),
-    targets=_frozen(np.empty((0, 0)), np.float32),
-    weights=_frozen([], np.float32),
+    dense=frozen(np.empty((0, 0)), np.float32),
+    indptr=frozen([], np.int64),
+    indices=frozen([], np.int32),
+    data=frozen([], np.float32),
+    labels=frozen([], np.int32),
+    targets=frozen(np.empty((0, 0)), np.float32),
+    weights=frozen([], np.float32),
 )
 
 
@@ -43,17 +43,17 @@ class CheckedRows:
         if self.is_sparse:
             X = checked_csr(X)
             self.longest_row = int(np.diff(X.indptr).max(initial=0))
-            indptr, indices = _frozen(X.indptr, np.int64), _frozen(X.indices, np.int32)
-            self.arrays = _EMPTY._replace(indptr=indptr, indices=indices, data=_frozen(X.data, np.float32))
+            indptr, indices = frozen(X.indptr, np.int64), frozen(X.indices, np.int32)
+            self.arrays = _EMPTY._replace(indptr=indptr, indices=indices, data=frozen(X.data, np.float32))
         else:
-            self.arrays = _EMPTY._replace(dense=_frozen(X, np.float32))
+            self.arrays = _EMPTY._replace(dense=frozen(X, np.float32))
         if targets is None or weights is None:
             return
         if len(targets) != self.n_rows or weights.shape != (self.n_rows,):
             raise ValueError(f"X has {self.n_rows} rows, but there are {len(targets)} targets, {len(weights)} weights")
-        self.arrays = self.arrays._replace(weights=_frozen(weights, np.float32))
+        self.arrays = self.arrays._replace(weights=frozen(weights, np.float32))
         if targets.ndim == 1:
-            self.arrays = self.arrays._replace(labels=_frozen(targets, np.int32))
+            self.arrays = self.arrays._replace(labels=frozen(targets, np.int32))
             self.n_classes = int(self.arrays.labels.view(np.uint32).max()) + 1  # a negative label counts as huge
         else:
-            self.arrays = self.arrays._replace(targets=_frozen(targets, np.float32))
+            self.arrays = self.arrays._replace(targets=frozen(targets, np.float32))

@@ -5,9 +5,10 @@ whole run and threads draw those numbers as tickets. A task starts once all task
 done. So a thread may join late, and which thread runs a task changes no result.
 """
 
+import itertools
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -95,3 +96,16 @@ def run_team(n_threads: int, work: Callable[[Board, int], None]) -> None:
         helper.join()
     if errors:
         raise errors[0]
+
+
+def share_out(n_threads: int, work: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
+    """The results of independent tasks. Unlike a pool's caller, this one works too, while the others wake up."""
+    results: list[Any] = [None] * len(tasks)
+    tickets = itertools.count()
+
+    def take_tasks(board: Board, member: int) -> None:
+        while not board[_ABORTED] and (ticket := next(tickets)) < len(tasks):
+            results[ticket] = work(tasks[ticket])
+
+    run_team(n_threads, take_tasks)
+    return results

@@ -12,6 +12,7 @@ from thinned.data import Encoder
 from thinned.data.images import ImageFiles, Normalized
 from thinned.data.table import find_columns
 from thinned.files import Arrays
+from thinned.kernels.passes import all_finite
 from thinned.kernels.rows import Matrix
 
 
@@ -38,7 +39,7 @@ def _as_numbers(X: Any) -> Any:
 
 def _check_finite(X: Any, names: tuple[str, ...] | None) -> None:
     values = X.data if sparse.issparse(X) else X
-    if values.size and not (np.isfinite(values.min()) and np.isfinite(values.max())):
+    if not (all_finite(values) if values.dtype == np.float32 else np.isfinite(values).all()):
         first = int(np.argmax(~np.isfinite(values)))
         row, column = np.stack(X.tocoo().coords)[:, first] if sparse.issparse(X) else divmod(first, X[0].size)
         raise ValueError(
@@ -58,6 +59,8 @@ class ArrayEncoder:
 
     @classmethod
     def fit(cls, X: Any, standardize: bool) -> "ArrayEncoder":
+        if sparse.issparse(X) and not standardize:  # `transform` checks it, and checking may mean sorting
+            return cls(X.shape[1:])
         numbers, names = _as_numbers(X), _names(X)
         shape = tuple(numbers.shape[1:])
         if not standardize:
