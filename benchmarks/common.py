@@ -1,6 +1,8 @@
-"""What the benchmarks share: arguments, interleaved timing and tables."""
+"""What the benchmarks share: arguments, interleaved timing, peak memory and tables."""
 
 import argparse
+import ctypes
+import gc
 import os
 import platform
 import statistics
@@ -9,6 +11,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 
 def arguments(description: str | None, with_data: bool = True) -> argparse.ArgumentParser:
@@ -44,6 +47,16 @@ def race(contestants: Mapping[str, Callable[[], object]], rounds: int = 3, at_le
             time.sleep(0.05)  # the last one's threads may still be spinning
             times[name].append(sum(seconds(work) for _ in range(repeats[name])) / repeats[name])
     return {name: statistics.median(values) for name, values in times.items()}
+
+
+def peak_growth(work: Callable[[], object]) -> int:
+    """Bytes by which the resident memory rises during some work. For Linux with glibc."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # or the work would reuse freed pages unseen
+    Path("/proc/self/clear_refs").write_text("5")
+    before = psutil.Process().memory_info().rss
+    work()
+    return max(1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) - before, 0)
 
 
 def geometric_mean(values: Iterable[float]) -> float:

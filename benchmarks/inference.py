@@ -1,4 +1,4 @@
-"""Prediction, Monte-Carlo samples, wide sparse training and thread scaling, each beside its fastest peer."""
+"""Prediction, Monte-Carlo samples, wide sparse and streamed training, and threads, each beside its fastest peer."""
 
 import subprocess
 import sys
@@ -13,7 +13,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import torch
-from common import arguments, machine, mnist, print_header, print_row, race
+from common import arguments, machine, mnist, peak_growth, print_header, print_row, race
 from scipy.special import softmax
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -30,10 +30,11 @@ PICKLED = (
 )
 
 
-def report(work: str, ours: Any, **peers: Any) -> None:
+def report(work: str, ours: Any, with_memory: bool = True, **peers: Any) -> None:
     times = race({"thinned": ours} | peers)
-    for name in peers:
-        print_row([work, 1e3 * times["thinned"], name, 1e3 * times[name], times[name] / times["thinned"]])
+    for name, peer in peers.items():
+        megabytes = [round(peak_growth(each) / 1e6) if with_memory else "" for each in (ours, peer)]
+        print_row([work, 1e3 * times["thinned"], name, 1e3 * times[name], times[name] / times["thinned"], *megabytes])
 
 
 def in_numpy(model: Any, X: np.ndarray) -> np.ndarray:
@@ -61,9 +62,9 @@ def prediction(X: np.ndarray, y: np.ndarray) -> None:
         model = DropoutClassifier(hidden, **PLAIN, max_iter=3).fit(X, y)
         mlp = MLPClassifier(hidden, max_iter=1).fit(X[:200], y[:200])
         mlp.coefs_, mlp.intercepts_, name = model.coefs_, model.intercepts_, "-".join(map(str, hidden))
-        for rows in (X[:1], X[:10_000]):
+        for size, rows in (("1 row", X[:1]), ("10,000 rows", X[:10_000])):
             peers = {"NumPy": partial(in_numpy, model, rows), "scikit-learn": partial(mlp.predict_proba, rows)}
-            report(f"predict, {name}, {len(rows):,} rows", partial(model.predict_proba, rows), **peers)
+            report(f"predict, {name}, {size}", partial(model.predict_proba, rows), **peers)
         layers = [(torch.tensor(w), torch.tensor(b)) for w, b in zip(model.coefs_, model.intercepts_, strict=True)]
         peer = partial(samples_in_torch, layers, torch.tensor(X[:1000]))
         report(f"50 samples, {name}, 1,000 rows", partial(model.predict_samples, X[:1000]), PyTorch=peer)
@@ -96,6 +97,13 @@ def wide_text(folder: Path) -> None:
     )
 
 
+def streaming(X: np.ndarray, y: np.ndarray) -> None:
+    for hidden, n_rows in [((100,), 32), ((512, 512), 32), ((512, 512), 2048)]:
+        models = DropoutClassifier(hidden, **PLAIN), MLPClassifier(hidden, batch_size=min(n_rows, 128))
+        ours, peer = (partial(model.partial_fit, X[:n_rows], y[:n_rows], classes=np.unique(y)) for model in models)
+        report(f"`partial_fit`, {'-'.join(map(str, hidden))}, {n_rows:,} rows", ours, **{"scikit-learn": peer})
+
+
 def threads(X: np.ndarray, y: np.ndarray) -> None:
     for hidden, n_rows in [((64, 64), 60_000), ((256, 256), 60_000), ((1024,) * 3, 30_000)]:
         fit = {
@@ -119,20 +127,21 @@ def whole_process(folder: Path) -> None:
             partial(subprocess.run, [sys.executable, *command], cwd=scratch, check=True)
             for command in (["-m", "thinned", "predict", "m", "x.csv", "-o", "o"], ["-c", PICKLED])
         )
-        report("`thinned predict`, 100 rows", ours, **{"a pickled pipeline": peer})
+        report("`thinned predict`, 100 rows", ours, False, **{"a pickled pipeline": peer})
 
 
 if __name__ == "__main__":
     parser = arguments(__doc__)
-    parser.add_argument("parts", nargs="*", default=["prediction", "text", "threads", "process"])
+    parser.add_argument("parts", nargs="*", default=["prediction", "text", "streaming", "threads", "process"])
     options = parser.parse_args()
     warnings.filterwarnings("ignore", message="Stochastic Optimizer")
     images = mnist(options.data)
     print(machine())
-    print_header("work", "thinned, ms", "peer", "ms", "speed-up")
+    print_header("work", "thinned, ms", "peer", "ms", "speed-up", "MB", "peer's MB")
     parts = {
         "prediction": partial(prediction, *images),
         "text": partial(wide_text, options.data),
+        "streaming": partial(streaming, *images),
         "threads": partial(threads, *images),
         "process": partial(whole_process, options.data),
     }

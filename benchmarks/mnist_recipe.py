@@ -1,56 +1,49 @@
-"""The best MNIST recipe that ten minutes allow, without augmentation.
+"""The best MNIST recipe found for ten minutes: permutation invariant, and without augmentation.
 
-Short runs on 50,000 images are compared on the other 10,000. The one with the lowest loss there then gets a long
-run on all 60,000, and only that model sees the test set.
+A denoising autoencoder is fine-tuned with Gaussian dropout and max-norm. The pixels are centred, because
+multiplying leaves a zero as it is, and the background would get no noise.
 """
 
-from functools import partial
-from typing import Any
+import time
 
-from common import arguments, machine, mnist, print_header, print_row, seconds
+import numpy as np
+from common import arguments, machine, mnist, print_header, print_row
 
-from thinned import DropoutClassifier
-
-SHARED = {"hidden_layer_sizes": (1024, 1024), "learning_rate_init": 0.0015, "weight_decay": 0.05, "batch_size": 256}
-SGD = {"solver": "sgd", "learning_rate_init": (0.1, 0.1, 0.01), "momentum": 0.95, "batch_size": 128, "max_norm": 2}
-SGD |= {"weight_decay": 0, "schedule": "linear", "warmup": 0.05}
-CANDIDATES: list[dict[str, Any]] = [
-    {"input_dropout": 0.2, "dropout": 0.5},
-    {"input_dropout": 0.4, "dropout": 0.3},
-    {"input_dropout": 0.5, "dropout": 0.1},
-    {"input_dropout": 0.6, "dropout": 0.0},
-    {"input_dropout": 0.5, "dropout": 0.3, "noise": "gaussian"},
-    {"input_dropout": 0.7, "dropout": 0.1, "noise": "gaussian"},
-    SGD | {"input_dropout": 0.2, "dropout": 0.5, "noise": "gaussian"},
-    SGD | {"input_dropout": 0.4, "dropout": 0.3, "noise": "gaussian"},
-    SGD | {"input_dropout": 0.4, "dropout": 0.3},
-]
+from thinned import DenoisingAutoencoder, DropoutClassifier
 
 
-def model(settings: dict[str, Any], epochs: int) -> DropoutClassifier:
-    return DropoutClassifier(**SHARED | settings, max_iter=epochs, early_stopping=False, random_state=0)
+def fitted(X: np.ndarray, y: np.ndarray, epochs: int, seed: int) -> DropoutClassifier:
+    shared = {"noise": "gaussian", "schedule": "linear", "warmup": 0.05, "early_stopping": False, "preprocess": None}
+    autoencoder = DenoisingAutoencoder(
+        (1024, 1024), input_dropout=0.6, dropout=0.3, learning_rate_init=0.001, batch_size=128, max_iter=12, **shared
+    )
+    classifier = DropoutClassifier(
+        input_dropout=0.35,
+        dropout=0.25,
+        max_norm=2,
+        learning_rate_init=0.0015,
+        batch_size=256,
+        max_iter=epochs,
+        **shared,
+    )
+    return classifier.set_params(init=autoencoder.set_params(random_state=seed).fit(X), random_state=seed).fit(X, y)
 
 
 if __name__ == "__main__":
     parser = arguments(__doc__)
-    parser.add_argument("--choose", action="store_true", help="only compare the candidates")
-    parser.add_argument("--candidate", type=int, help="only give this one, counted from 0, its long run")
-    parser.add_argument("--epochs", type=int, default=400, help="of the long run")
+    parser.add_argument("--validate", action="store_true", help="score on the last 10,000 training images instead")
+    parser.add_argument("--epochs", type=int, default=170, help="of the fine-tuning")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     options = parser.parse_args()
-    (X, y), chosen = mnist(options.data), options.candidate
+    (X, y), (X_test, y_test), errors = mnist(options.data), mnist(options.data, "test"), []
+    if options.validate:
+        X, y, X_test, y_test = X[:50_000], y[:50_000], X[50_000:], y[50_000:]
     print(machine())
-    if chosen is None:
-        losses = []
-        print_header("candidate", "validation loss", "error, %", "seconds")
-        for settings in CANDIDATES:
-            short = model(settings, 30)
-            elapsed = seconds(partial(short.fit, X[:50_000], y[:50_000], X_val=X[50_000:], y_val=y[50_000:]))
-            last = short.history_.iloc[-1]
-            losses.append(last.validation_loss)
-            print_row([settings, last.validation_loss, 100 * last.validation_error, elapsed])
-        chosen = losses.index(min(losses))
-    if not options.choose:
-        final = model(CANDIDATES[chosen], options.epochs)
-        elapsed = seconds(partial(final.fit, X, y))
-        print_header("recipe", "test error, %", "seconds")
-        print_row([CANDIDATES[chosen], 100 * (1 - final.score(*mnist(options.data, "test"))), elapsed])
+    print_header("seed", "error, %", "fit, s")
+    for seed in options.seeds:
+        began = time.perf_counter()
+        model = fitted(X - 0.5, y, options.epochs, seed)
+        elapsed = time.perf_counter() - began
+        errors.append(100 * (1 - model.score(X_test - 0.5, y_test)))
+        print_row([seed, errors[-1], elapsed])
+    print_row(["mean", float(np.mean(errors)), ""])

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import psutil
-from common import arguments, machine, mnist, print_header, print_row, race, seconds
+from common import arguments, machine, mnist, peak_growth, print_header, print_row, race, seconds
 
 from thinned import DropoutClassifier, load
 from thinned.files import read_container
@@ -34,14 +34,6 @@ def python(*command: str, **environment: str) -> str:
     return subprocess.run(
         [sys.executable, *command], env=os.environ | environment, check=True, capture_output=True, text=True
     ).stderr
-
-
-def peak_growth(work: Any) -> int:
-    """Bytes by which the resident memory rises during some work."""
-    Path("/proc/self/clear_refs").write_text("5")
-    before = psutil.Process().memory_info().rss
-    work()
-    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) - before
 
 
 def start_up(folder: Path, scratch: Path) -> Findings:

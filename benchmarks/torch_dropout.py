@@ -7,28 +7,14 @@ Contestants take turns within one run, and each figure is the median of the roun
 
 import argparse
 import copy
-import statistics
-import time
 from collections.abc import Callable
 from functools import partial
 
 import torch
+from common import race
 from torch import Tensor, nn
 
 import thinned.torch as tt
-
-
-def race(contestants: dict[str, Callable[[], object]], rounds: int, turn: float = 0.01) -> dict[str, float]:
-    """Seconds per call. A turn lasts `turn` seconds, or one call if that is longer."""
-    times: dict[str, list[float]] = {name: [] for name in contestants}
-    for _ in range(rounds + 2):
-        for name, run in contestants.items():
-            calls, start = 0, time.perf_counter()
-            while (elapsed := time.perf_counter() - start) < turn or not calls:
-                run()
-                calls += 1
-            times[name].append(elapsed / calls)
-    return {name: statistics.median(values[2:]) for name, values in times.items()}  # the first two warm up
 
 
 def forward_and_backward(layer: Callable[[Tensor], Tensor], x: Tensor, gradient: Tensor) -> None:
@@ -45,7 +31,7 @@ def compare_layers(powers: list[int], compiled: bool) -> None:
             if compiled:
                 torch.compiler.reset()  # past its limit on recompilations, it would fall back to eager
                 layers["compiled"] = torch.compile(nn.Sequential(nn.Dropout(0.5)), fullgraph=True, dynamic=False)
-            times = race({name: partial(forward_and_backward, f, x, gradient) for name, f in layers.items()}, 11)
+            times = race({name: partial(forward_and_backward, f, x, gradient) for name, f in layers.items()}, 11, 0.03)
             speed_up = min(value for name, value in times.items() if name != "thinned") / times["thinned"]
             cells = [f"{times[name] * 1e6:,.1f}" if name in times else "" for name in ("eager", "compiled", "thinned")]
             print(f"| {str(dtype).removeprefix('torch.')} | 2^{power} | {' | '.join(cells)} | {speed_up:.2f}x |")

@@ -4,7 +4,7 @@ from scipy import stats
 
 from thinned.elementary import exp, log, logistic, tanh
 from thinned.jit import kernel
-from thinned.masks import training_noise
+from thinned.masks import normal_weights, training_noise
 
 SHAPE = (1000, 500)
 
@@ -59,3 +59,10 @@ def test_elementary_functions_are_accurate_to_rounding():
     out, exact = np.empty((4, len(x)), np.float32), x.astype(float)
     elementary(x, out)
     np.testing.assert_allclose(out, [np.exp(exact), 1 / (1 + np.exp(-exact)), np.tanh(exact), np.log(abs(exact))], 6e-7)
+
+
+def test_starting_weights_are_normal_and_of_full_rank():
+    weights = normal_weights(3, 0, (400, 100))
+    assert stats.kstest(weights.ravel(), stats.norm(scale=400**-0.5).cdf).pvalue > 0.01
+    singular = np.linalg.svd(weights, compute_uv=False)  # Marchenko and Pastur's edges are 1 ± √(100 / 400)
+    np.testing.assert_allclose(singular[[0, -1]], [1.5, 0.5], atol=0.05)

@@ -135,3 +135,22 @@ def test_maxout_matches_autograd_and_predicts_without_torch(loss):
     assert_matches_reference(recipe, data)
     engine = engine_run(recipe, data)[1]
     np.testing.assert_allclose(engine.network().outputs(data.X), engine.outputs(data, np.arange(50)), atol=1e-5)
+
+
+@pytest.mark.parametrize("dropout", [0.0, 0.6], ids=["dense blocks", "listed blocks"])
+def test_a_batch_of_several_groups_matches_autograd(dropout):
+    recipe = make_recipe(
+        hidden_layer_sizes=(150, 131), activation="tanh", dropout=dropout, batch_size=601, **SOLVERS[0]
+    )
+    assert_matches_reference(recipe, make_examples(1300, 67, 18, "softmax"))
+
+
+@pytest.mark.parametrize("activation", ["relu", "logistic"])
+def test_a_row_gets_the_same_bits_alone_in_a_batch_and_on_any_thread(activation):
+    recipe = make_recipe(hidden_layer_sizes=(300, 200), activation=activation, dropout=0.3)
+    network = engine_run(recipe, make_examples(40, 150, 3, "softmax"))[1].network()
+    X = np.random.default_rng(0).standard_normal((6001, 150), np.float32)
+    whole = network.outputs(X)
+    np.testing.assert_array_equal(np.vstack([network.outputs(X[i : i + 1]) for i in range(9)]), whole[:9])
+    np.testing.assert_array_equal(network.outputs(X, n_threads=3), whole)
+    np.testing.assert_array_equal(*(list(network.samples(X[:2500], range(14), n)) for n in (1, 3)))

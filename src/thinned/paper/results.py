@@ -88,7 +88,7 @@ def pretraining(lab: Lab) -> Outcome:
 
 
 def _convolutional(lab: Lab, split: Split, papers: Sequence[float], n_epochs: int, preprocess: str | None) -> Outcome:
-    channels, width = lab.by_scale(((8, 16, 32), 64), ((48, 64, 128), 1024), ((96, 128, 256), 2048))
+    channels, width = lab.by_scale(((8, 16, 32), 64), ((32, 48, 96), 1024), ((96, 128, 256), 2048))
     net: Settings = {"network": ConvNet(channels, kernel=5, pooling=3, dense=(width, width)), "preprocess": preprocess}
     # In short runs, Adam gets the nets with dropout much further than the paper's SGD does.
     adam, momentum = {"learning_rate_init": 0.0015}, {"solver": "sgd", "learning_rate_init": 0.03, "momentum": 0.95}
@@ -103,15 +103,15 @@ def _convolutional(lab: Lab, split: Split, papers: Sequence[float], n_epochs: in
 
 
 def cifar10(lab: Lab) -> Outcome:
-    return _convolutional(lab, pictures.cifar(lab, "cifar10"), (14.98, 14.32, 12.61), 36, None)
+    return _convolutional(lab, pictures.cifar(lab, "cifar10"), (14.98, 14.32, 12.61), 30, None)
 
 
 def cifar100(lab: Lab) -> Outcome:
-    return _convolutional(lab, pictures.cifar(lab, "cifar100"), (43.48, 41.26, 37.20), 36, None)
+    return _convolutional(lab, pictures.cifar(lab, "cifar100"), (43.48, 41.26, 37.20), 30, None)
 
 
 def svhn(lab: Lab) -> Outcome:
-    return _convolutional(lab, pictures.svhn(lab), (3.95, 3.02, 2.55), 24, "auto")
+    return _convolutional(lab, pictures.svhn(lab), (3.95, 3.02, 2.55), 20, "auto")
 
 
 def imagenet(lab: Lab) -> Outcome:

@@ -1,4 +1,4 @@
-"""From losses to a verdict, with its evidence and what to try. `docs/regularizing.md` states these rules."""
+"""From losses to a verdict, with its evidence and what to try. `docs/settings.md` states these rules."""
 
 import math
 from dataclasses import replace
@@ -40,16 +40,14 @@ def judge(model: SupervisedEstimator, evaluation: Evaluation, training_loss: flo
     factor, gain = _best_sharpening(evaluation)
     losses = evaluation.row_losses(evaluation.predictions)
     gap = held_out - training_loss - losses.std() / math.sqrt(len(losses))  # less one standard error
-    signs = []
-    if (
-        training_loss < _MEMORIZED * held_out
-        and gap > _MEMORIZED_GAP[isinstance(evaluation.ensemble.targets, Values)] * constant
-    ):
+    signs, is_regressor = [], isinstance(evaluation.ensemble.targets, Values)
+    is_restrained = model.recipe_.early_stopping and any(model.recipe_.rates)  # more restraint then tends to harm
+    if not is_restrained and training_loss < _MEMORIZED * held_out and gap > _MEMORIZED_GAP[is_regressor] * constant:
         signs.append("Training rows are fitted over ten times as closely as new ones: the net has memorised them.")
     if factor < 1 and gain > _OVERCONFIDENT and gap > _WIDE_GAP * constant:
         signs.append(f"The net is overconfident: softening its predictions would cut the held-out loss by {gain:.0%}.")
     if signs:
-        return Verdict("overfitting", evidence + signs, _restrain(model.recipe_))
+        return Verdict("overfitting", evidence + signs, _restrain(model.recipe_, is_regressor))
     if held_out > 0.02 * constant and training_loss > 0.5 * held_out:
         room = max(gain if factor > 1 else 0, 1 - _probe_loss(evaluation) / held_out)
         if room > _ROOM_LEFT:
@@ -106,11 +104,14 @@ def _probe_loss(evaluation: Evaluation) -> float:
     return float(probe * evaluation.loss / evaluation.row_losses(evaluation.predictions)[rows].mean())
 
 
-def _restrain(recipe: Recipe) -> dict[str, Any]:
+def _restrain(recipe: Recipe, is_regressor: bool) -> dict[str, Any]:
+    """A regressor gets less noise, which would blur its predictions."""
     settings: dict[str, Any] = {}
     if recipe.dropout:
-        settings["dropout"] = round(min(max(max(recipe.dropout) + 0.15, 0.3), 0.8), 2)
-    settings["input_dropout"] = round(min(recipe.input_dropout + 0.1, 0.6), 2)
+        higher = max(recipe.dropout) + 0.1 if is_regressor else max(max(recipe.dropout) + 0.15, 0.3)
+        settings["dropout"] = round(min(higher, 0.8), 2)
+    if not (is_regressor and recipe.dropout):
+        settings["input_dropout"] = round(min(recipe.input_dropout + 0.1, 0.6), 2)
     settings["l2"] = float(f"{max(3 * recipe.l2, 3e-4):.2g}")
     if not recipe.early_stopping:
         settings["early_stopping"] = True
