@@ -1,6 +1,6 @@
 """The best MNIST recipe found for ten minutes: permutation invariant, and without augmentation.
 
-A denoising autoencoder is fine-tuned with Gaussian dropout and max-norm. The pixels are centred, because
+A denoising autoencoder is fine-tuned with Gaussian dropout and decay. The pixels are centred, because
 multiplying leaves a zero as it is, and the background would get no noise.
 """
 
@@ -14,25 +14,26 @@ from thinned import DenoisingAutoencoder, DropoutClassifier
 
 def fitted(X: np.ndarray, y: np.ndarray, epochs: int, seed: int) -> DropoutClassifier:
     shared = {"noise": "gaussian", "schedule": "linear", "warmup": 0.05, "early_stopping": False, "preprocess": None}
+    shared |= {"hidden_layer_sizes": (1024,) * 3, "random_state": seed}
     autoencoder = DenoisingAutoencoder(
-        (1024, 1024), input_dropout=0.6, dropout=0.3, learning_rate_init=0.001, batch_size=128, max_iter=12, **shared
+        input_dropout=0.5, dropout=0.3, learning_rate_init=0.001, batch_size=128, max_iter=12, **shared
     )
-    classifier = DropoutClassifier(
-        input_dropout=0.35,
-        dropout=0.25,
-        max_norm=2,
-        learning_rate_init=0.0015,
+    return DropoutClassifier(
+        init=autoencoder.fit(X),
+        input_dropout=0.3,
+        dropout=(0.3, 0.3, 0.6),
+        weight_decay=0.05,
+        learning_rate_init=(0.0003, 0.001, 0.0015, 0.0015),  # the lower layers keep more of their pretraining
         batch_size=256,
         max_iter=epochs,
         **shared,
-    )
-    return classifier.set_params(init=autoencoder.set_params(random_state=seed).fit(X), random_state=seed).fit(X, y)
+    ).fit(X, y)
 
 
 if __name__ == "__main__":
     parser = arguments(__doc__)
     parser.add_argument("--validate", action="store_true", help="score on the last 10,000 training images instead")
-    parser.add_argument("--epochs", type=int, default=170, help="of the fine-tuning")
+    parser.add_argument("--epochs", type=int, default=100, help="of the fine-tuning")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     options = parser.parse_args()
     (X, y), (X_test, y_test), errors = mnist(options.data), mnist(options.data, "test"), []

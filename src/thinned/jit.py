@@ -5,12 +5,13 @@ touches no reference count, which threads would otherwise fight over.
 """
 
 import contextlib
+import gc
 import hashlib
 import logging
 import pickle
 import sys
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         dispatcher._cache = _DiskCache(function)
     except RuntimeError:  # no folder is writable
         dispatcher._cache = _NoCache()
+    dispatcher.compile = _collector_paused()(dispatcher.compile)
     return dispatcher
 
 
@@ -43,6 +45,18 @@ def routine(function: Callable[..., Any]) -> Callable[..., Any]:
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """Like `routine`, for a small function whose body belongs inside its caller's loop."""
     return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Its passes over all that has been imported would take a tenth of the time of compiling."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @cache

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from thinned.kernels.layout import Doubles
 from thinned.kernels.passes import softmax
 
 Loss = Literal["squared", "binary", "softmax"]
-Doubles = NDArray[np.float64]
 
 
 def link(loss: Loss, outputs: NDArray[Any]) -> Doubles:

@@ -13,7 +13,7 @@ from thinned.files import Arrays
 from thinned.kernels.layout import Floats
 from thinned.kernels.rows import CheckedRows, Matrix
 from thinned.kernels.team import share_out
-from thinned.kernels.tiles import Tiles
+from thinned.kernels.tiles import Tiles, ceil_div
 from thinned.kernels.workspace import Noise, Workspace
 from thinned.seeds import derive_seed
 
@@ -144,7 +144,7 @@ class Network:
     ) -> list[Floats]:
         """Where there is enough to do, each thread takes rows of its own, and so meets no barriers."""
         row_work = sum(weights.size for weights in self.weights[span]) + _WORK_PER_ROW
-        n_parts = min(-(-data.n_rows * row_work // _WORK_PER_TASK), -(-data.n_rows // _ROWS_PER_TASK))
+        n_parts = min(ceil_div(data.n_rows * row_work, _WORK_PER_TASK), ceil_div(data.n_rows, _ROWS_PER_TASK))
         is_little = n_parts * len(seeds) < 2 * n_threads or data.n_rows * row_work * len(seeds) < 8 * _WORK_PER_TASK
         if n_threads == 1 or is_little:
             return [self._pass(data, n_threads, seed, span) for seed in seeds]

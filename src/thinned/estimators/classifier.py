@@ -13,7 +13,7 @@ from sklearn.base import ClassifierMixin
 from thinned.estimators.base import FITTED_ATTRIBUTES
 from thinned.estimators.starts import Init
 from thinned.estimators.supervised import SupervisedEstimator
-from thinned.losses import Doubles
+from thinned.kernels.layout import Doubles
 from thinned.model.inputs import InputEncoder
 from thinned.model.targets import Classes, Targets
 from thinned.recipe import Settings

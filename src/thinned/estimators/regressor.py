@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 from thinned.estimators.base import FITTED_ATTRIBUTES
 from thinned.estimators.starts import Init
 from thinned.estimators.supervised import SupervisedEstimator
-from thinned.losses import Doubles
+from thinned.kernels.layout import Doubles
 from thinned.model.inputs import InputEncoder
 from thinned.model.targets import Targets, Values
 from thinned.recipe import Settings

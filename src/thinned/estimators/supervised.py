@@ -8,8 +8,8 @@ import numpy as np
 
 from thinned.estimators.base import NetworkEstimator
 from thinned.estimators.fitting import Fit
+from thinned.kernels.layout import Doubles
 from thinned.kernels.rows import Matrix
-from thinned.losses import Doubles
 from thinned.model.calibration import HeldOut, calibrate
 from thinned.recipe import check
 from thinned.seeds import root_seed

@@ -42,7 +42,7 @@ def learn_tile(
                 prefetch(deltas, (upcoming + row, upcoming_column), zero)  # a large batch's are not in L2
             if is_last and not dense:
                 tiles_on, slot_on = (0, slot + _AHEAD) if slot + _AHEAD < n_inputs else (1, slot + _AHEAD - n_inputs)
-                prefetch_state(state, (tile + tiles_on, scratch.inputs[slot_on], 0), update, zero)
+                prefetch_state(state, tile + tiles_on, scratch.inputs[slot_on], update, zero)
             at = (tile, scratch.inputs[slot], 0)
             gradient = load(scratch.partial, (slot, 0), zero) if group or dense else zero
             positions = range(u64(bounds[group * n_inputs + slot]), u64(bounds[group * n_inputs + slot + 1]))
@@ -60,7 +60,7 @@ def learn_tile(
                 continue
 
             weights = load(state.values, at, zero) * load(layer.scale, (column,), zero)
-            weights = updated(weights, gradient, state, at, update)
+            weights = updated(weights, gradient, state, tile, scratch.inputs[slot], update)
             squares += weights * weights
             # All rows decay through the scale when the update is lazy; `finish_tile` moves it on.
             store(state.values, at, weights * (f32(1) / (layer.scale[0] * update.kept)) if lazy else weights)
@@ -91,7 +91,8 @@ def finish_tile(layer: Layer, tile: int, batch_size: int, update: Update, lazy_k
     gradient = zero
     for example in range(batch_size):
         gradient += load(layer.above.deltas, (example, column), zero)
-    store(layer.bias.values, at, updated(load(layer.bias.values, at, zero), gradient, layer.bias, at, update))
+    row = np.int64(0)  # for a literal, `updated` would be compiled again
+    store(layer.bias.values, at, updated(load(layer.bias.values, at, zero), gradient, layer.bias, tile, row, update))
     if layer.max_norm:
         squares = zero
         for block in range(len(layer.squares)):

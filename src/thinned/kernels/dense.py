@@ -18,6 +18,7 @@ def add_product(
     """For four rows, `sums += left @ right`, over the terms whose bits are set. The first product overwrites.
 
     Terms are added in ascending order, as the sparse kernels do, so a zero among them changes nothing.
+    Callers slice both axes of every array: they are then of one Numba type, and this compiles once for each width.
     """
     for column in range(0, n_columns, width(piece)):
         a = b = c = d = piece
@@ -54,9 +55,9 @@ def weight_gradients(
                     prefetch(deltas, (first + BLOCK + row, 0), zero)
                     prefetch(inputs, (first + BLOCK + row, 0), zeros(BLOCK))
                 else:
-                    prefetch_state(layer.weights, (tile, start + row, 0), update, zero)
+                    prefetch_state(layer.weights, tile, start + row, update, zero)
             left = inputs[first:, slot:].T
-            add_product(scratch.partial[slot:], left, deltas[first:], terms, width(zero), first == 0, piece)
+            add_product(scratch.partial[slot:, 0:], left, deltas[first:], terms, width(zero), first == 0, piece)
 
 
 @routine
@@ -70,7 +71,7 @@ def input_gradients(layer: Layer, tile: int, listing: Listing, scratch: Scratch)
         for slot in range(listing.n_inputs):
             scratch.transposed[output, slot] = weights[slot, output] * scale
     for first in range(0, n_outputs, BLOCK):
-        terms, right, is_first = first_bits(n_outputs - first), scratch.transposed[first:], column + first == 0
+        terms, right, is_first = first_bits(n_outputs - first), scratch.transposed[first:, 0:], column + first == 0
         for example in range(0, listing.batch_size, ROWS):
             left = deltas[example:, column + first :]
-            add_product(scratch.by_example[example:], left, right, terms, listing.n_inputs, is_first, zeros(PIECE))
+            add_product(scratch.by_example[example:, 0:], left, right, terms, listing.n_inputs, is_first, zeros(PIECE))

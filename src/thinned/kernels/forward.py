@@ -56,7 +56,7 @@ def multiply_survivors(layer: Layer, tile: int, examples: range, zero: Vector, p
                 for row in range(ROWS):
                     prefetch(inputs, (example + ROWS + row, start), zeros(BLOCK))
                 terms, left = _union(survivors, example), inputs[example:, start:]
-                add_product(sums[example:, column:], left, weights[start:], terms, width(zero), block == 0, piece)
+                add_product(sums[example:, column:], left, weights[start:, 0:], terms, width(zero), block == 0, piece)
             else:
                 prefetch(inputs, (example + ROWS, start), zeros(BLOCK))
                 total = load(sums, (example, column), zero) if block else zero

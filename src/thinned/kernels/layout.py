@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
 
 BLOCK = 64  # inputs per block: one word of survivor bits, and a piece of weights that fits in L1
 GROUP = 4 * BLOCK  # examples that go backward together: their deltas in one tile fit in L2

@@ -50,7 +50,8 @@ def plan_update(rule: Rule, rate: float, step: int, strength: float) -> Update:
 
 
 @inline
-def prefetch_state(state: Parameters, at: tuple[int, int, int], update: Update, zero: Vector) -> None:
+def prefetch_state(state: Parameters, tile: int, row: int, update: Update, zero: Vector) -> None:
+    at = (tile, row, 0)
     prefetch(state.values, at, zero)
     prefetch(state.velocity, at, zero)
     if update.adam:
@@ -58,8 +59,9 @@ def prefetch_state(state: Parameters, at: tuple[int, int, int], update: Update, 
 
 
 @inline
-def updated(weights: Vector, gradient: Vector, state: Parameters, at: tuple[int, int, int], update: Update) -> Vector:
+def updated(weights: Vector, gradient: Vector, state: Parameters, tile: int, row: int, update: Update) -> Vector:
     """The new weights, for the caller to store. The moments in `state` move on."""
+    at = (tile, row, 0)
     gradient += update.l2_slope * weights
     velocity = update.momentum * load(state.velocity, at, weights)
     if update.adam:

@@ -4,10 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thinned.jit import kernel
-from thinned.kernels.layout import Floats
+from thinned.kernels.layout import Doubles, Floats
 from thinned.kernels.rows import frozen
 
-Doubles = NDArray[np.float64]
 _EXPONENT = np.uint32(0x7F800000)  # all set in NaN and in the infinities
 
 

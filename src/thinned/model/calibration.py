@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thinned.files import Arrays
+from thinned.kernels.layout import Doubles
 from thinned.kernels.rows import Matrix
-from thinned.losses import Doubles
 from thinned.model.ensemble import Ensemble
 from thinned.model.targets import Classes
 from thinned.network import Net

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from thinned.kernels.layout import Doubles
 from thinned.kernels.rows import Matrix
-from thinned.losses import Doubles
 from thinned.model.targets import Targets
 from thinned.network import Net
 from thinned.seeds import derive_seed

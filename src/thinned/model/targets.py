@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from thinned.losses import Doubles, Loss, link
+from thinned.kernels.layout import Doubles
+from thinned.losses import Loss, link
 
 _MOST_SHOWN = 10
 

@@ -1,5 +1,6 @@
 """The paper's studies of why dropout works, all on MNIST, and one of ours on how it combines with decay."""
 
+import math
 from itertools import product
 from typing import Any
 
@@ -105,7 +106,8 @@ def data_size(lab: Lab) -> Outcome:
     split, rows = mnist(lab), []
     sizes = [size for size in (100, 500, 1000, 5000, 10_000, 50_000) if size <= len(split.y)] or [len(split.y)]
     for size in sizes:
-        count = lab.by_scale(3, max(1500 // -(-size // 128), 12), 10**6 // -(-size // 128))
+        epoch_steps = math.ceil(size / 128)
+        count = lab.by_scale(3, max(1500 // epoch_steps, 12), 10**6 // epoch_steps)
         net = sgd((1024, 1024, 2048), 0.05) | MAX_NORM | {"max_iter": count, "warmup": 0.1}
         found = {
             name: lab.measure(f"{size} images, {name}", lab.estimator(**net | rates), split.first(size))["error"]

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from scipy.special import xlogy
 
 from thinned.estimators.supervised import SupervisedEstimator
+from thinned.kernels.layout import Doubles
 from thinned.kernels.rows import Matrix
-from thinned.losses import Doubles
 from thinned.model.ensemble import Ensemble
 from thinned.model.targets import Classes, Values
 
