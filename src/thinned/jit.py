@@ -47,6 +47,11 @@ def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
 
 
+def pasted(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function with one caller and large callees, which LLVM would optimise once more if it stood alone."""
+    return numba.njit(inline="always", **_OPTIONS)(function)
+
+
 @contextlib.contextmanager
 def _collector_paused() -> Iterator[None]:
     """Its passes over all that has been imported would take a tenth of the time of compiling."""

@@ -3,7 +3,6 @@
 import numpy as np
 
 from thinned.jit import routine
-from thinned.kernels.dense import input_gradients, weight_gradients
 from thinned.kernels.layout import BLOCK, GROUP, Layer, Listing, Scratch, Units
 from thinned.kernels.optimizer import Update, prefetch_state, updated
 from thinned.kernels.vector import Vector, dot, load, prefetch, store, width, zeros
@@ -15,24 +14,15 @@ _AHEAD = 8  # rows to prefetch: without it, large nets train half as fast
 
 @routine
 def learn_tile(
-    layer: Layer,
-    tile: int,
-    block: int,
-    listing: Listing,
-    scratch: Scratch,
-    update: Update,
-    lazy: bool,
-    zero: Vector,
-    piece: Vector,
+    layer: Layer, tile: int, block: int, listing: Listing, scratch: Scratch, update: Update, lazy: bool, zero: Vector
 ) -> None:
-    """Update the listed rows of one tile and, above the first layer, add the tile's part to their inputs' gradients."""
+    """Update the listed rows of one tile and, above the first layer, add the tile's part to their inputs' gradients.
+
+    A dense block has been multiplied out by now, and only its update is left.
+    """
     state, deltas, column = layer.weights, layer.above.deltas, tile * width(zero)
     examples, values, below, bounds = scratch.examples, scratch.values, scratch.gradients, scratch.bounds
     (n_inputs, n_groups, _, dense), propagate = listing, layer.below.level > 0
-    if dense:
-        weight_gradients(layer, tile, listing, scratch, update, zero, piece)
-        if propagate:
-            input_gradients(layer, tile, listing, scratch)
     squares, rows_per_slot = zero, GROUP // BLOCK if n_groups > 1 else 0
     for group in range(n_groups):
         is_last = group == n_groups - 1

@@ -40,7 +40,7 @@ def add_product(
         store(sums, (3, column), d)
 
 
-@inline
+@routine
 def weight_gradients(
     layer: Layer, tile: int, listing: Listing, scratch: Scratch, update: Update, zero: Vector, piece: Vector
 ) -> None:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from thinned.jit import inline
+from thinned.jit import inline, pasted
 from thinned.kernels.backward import complete_deltas, finish_tile, learn_tile
+from thinned.kernels.dense import input_gradients, weight_gradients
 from thinned.kernels.forward import multiply_entries, multiply_survivors
 from thinned.kernels.gather import gather_entries, gather_survivors
 from thinned.kernels.layout import BLOCK, Batch, Entries, Layer, Rule, Scratch
@@ -22,7 +23,7 @@ def is_listed(level: int, entries: Entries) -> bool:
     return level == 0 and len(entries.starts) > 0
 
 
-@inline
+@pasted
 def forward(layer: Layer, level: int, entries: Entries, piece: int, examples: range) -> range:
     """Compute one wide tile, or all the narrow ones, which share a block. Returns the blocks computed."""
     n_blocks = len(layer.above.survivors)
@@ -40,7 +41,7 @@ def forward(layer: Layer, level: int, entries: Entries, piece: int, examples: ra
     return range(n_blocks)
 
 
-@inline
+@pasted
 def backward(
     layer: Layer, level: int, entries: Entries, rule: Rule, batch: Batch, blocks: range, tiles: range, scratch: Scratch
 ) -> None:
@@ -52,15 +53,21 @@ def backward(
         else:
             listing = gather_survivors(layer.below, block, batch.size, not is_wide(layer), scratch)
         for tile in tiles:
+            if listing.dense and level > 0:
+                input_gradients(layer, tile, listing, scratch)
             if is_wide(layer):
-                learn_tile(layer, tile, block, listing, scratch, update, lazy, zeros(WIDE), zeros(PIECE))
+                if listing.dense:
+                    weight_gradients(layer, tile, listing, scratch, update, zeros(WIDE), zeros(PIECE))
+                learn_tile(layer, tile, block, listing, scratch, update, lazy, zeros(WIDE))
             else:
-                learn_tile(layer, tile, block, listing, scratch, update, lazy, zeros(NARROW), zeros(NARROW))
+                if listing.dense:
+                    weight_gradients(layer, tile, listing, scratch, update, zeros(NARROW), zeros(NARROW))
+                learn_tile(layer, tile, block, listing, scratch, update, lazy, zeros(NARROW))
         if level > 0:
             complete_deltas(layer.below, listing, scratch)
 
 
-@inline
+@pasted
 def finish(layer: Layer, level: int, rule: Rule, batch: Batch, tiles: range) -> None:
     rate = batch.rate * layer.rate_factor
     update = plan_update(rule, rate, batch.step, 0.0)

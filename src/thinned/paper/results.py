@@ -55,7 +55,7 @@ def mnist(lab: Lab) -> Outcome:
 
 
 def regularizers(lab: Lab) -> Outcome:
-    net, l2 = sgd((1024, 1024, 2048), 0.05) | epochs(lab, 70), {"l2": 2e-5}
+    net, l2 = sgd((1024, 1024, 2048), 0.05) | epochs(lab, 50), {"l2": 2e-5}
     rows = [
         Row("L2", 1.62, net | l2),
         Row("L2 + L1", 1.60, net | l2 | {"l1": 1e-6}),
