@@ -91,7 +91,8 @@ def _convolutional(lab: Lab, split: Split, papers: Sequence[float], n_epochs: in
     channels, width = lab.by_scale(((8, 16, 32), 64), ((32, 48, 96), 1024), ((96, 128, 256), 2048))
     net: Settings = {"network": ConvNet(channels, kernel=5, pooling=3, dense=(width, width)), "preprocess": preprocess}
     # In short runs, Adam gets the nets with dropout much further than the paper's SGD does.
-    adam, momentum = {"learning_rate_init": 0.0015}, {"solver": "sgd", "learning_rate_init": 0.03, "momentum": 0.95}
+    adam: Settings = {"learning_rate_init": 0.0015}
+    momentum: Settings = {"solver": "sgd", "learning_rate_init": 0.03, "momentum": 0.95}
     net |= lab.by_scale(adam, adam, momentum) | {"schedule": "linear", "max_norm": 4.0} | epochs(lab, n_epochs, 500)
     variants: dict[str, Settings] = {
         "no dropout": {},
