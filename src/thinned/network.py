@@ -19,6 +19,7 @@ from thinned.seeds import derive_seed
 
 _MOST_SHARED = 2**23  # sums to keep between samples
 _WORK_PER_TASK, _WORK_PER_ROW = 2**26, 2**15  # in weights × rows; a row costs something even in the smallest net
+_WORK_TO_SHARE = 8 * _WORK_PER_TASK  # a few milliseconds, which waking another core can take
 _ROWS_PER_TASK = 512
 
 _ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
@@ -106,8 +107,8 @@ class Network:
         is_shared = not self.rates[0] and len(self.weights) > 1 and self.activation != "maxout"
         if is_shared and data.n_rows * self.sizes[1] <= _MOST_SHARED:  # all samples have the same first sums
             data, span = CheckedRows(self._passes(data, n_threads, [None], slice(0, 1))[0]), slice(1, None)
-        waiting, n_at_once = iter(seeds), min(4 * n_threads, _MOST_SHARED // (data.n_rows * self.sizes[-1] + 1) + 1)
-        while some := list(islice(waiting, n_at_once)):
+        waiting, n_worth_sharing = iter(seeds), ceil_div(_WORK_TO_SHARE, max(self._work(data, span), 1))
+        while some := list(islice(waiting, n_worth_sharing if n_worth_sharing <= 4 * n_threads else 1)):
             yield from self._passes(data, n_threads, some, span)
 
     def activations(self, X: Any, layer: int) -> Floats:
@@ -139,14 +140,16 @@ class Network:
     def _first_and_rest(self) -> tuple["Network", "Network"]:
         return replace(self.layers(slice(1)), activation="identity"), self.layers(slice(1, None))
 
+    def _work(self, data: CheckedRows, span: slice) -> int:
+        return data.n_rows * (sum(weights.size for weights in self.weights[span]) + _WORK_PER_ROW)
+
     def _passes(
         self, data: CheckedRows, n_threads: int, seeds: Sequence[int | None], span: slice = slice(0, None)
     ) -> list[Floats]:
         """Where there is enough to do, each thread takes rows of its own, and so meets no barriers."""
-        row_work = sum(weights.size for weights in self.weights[span]) + _WORK_PER_ROW
-        n_parts = min(ceil_div(data.n_rows * row_work, _WORK_PER_TASK), ceil_div(data.n_rows, _ROWS_PER_TASK))
-        is_little = n_parts * len(seeds) < 2 * n_threads or data.n_rows * row_work * len(seeds) < 8 * _WORK_PER_TASK
-        if n_threads == 1 or is_little:
+        work = self._work(data, span)
+        n_parts = min(ceil_div(work, _WORK_PER_TASK), ceil_div(data.n_rows, _ROWS_PER_TASK))
+        if n_threads == 1 or n_parts * len(seeds) < 2 * n_threads or work * len(seeds) < _WORK_TO_SHARE:
             return [self._pass(data, n_threads, seed, span) for seed in seeds]
         tasks = list(product(seeds, np.array_split(np.arange(data.n_rows), n_parts)))
         parts = share_out(n_threads, lambda task: self._pass(data, 1, task[0], span, task[1]), tasks)

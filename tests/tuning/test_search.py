@@ -66,6 +66,20 @@ def test_two_processes_share_a_study_and_a_third_resumes_it(tmp_path, storage, s
     assert result.best_score_ == result.trials_.loss.min() < result.default_score_
 
 
+def test_a_trial_that_another_worker_has_finished_is_left_to_it(stop_after, monkeypatch):
+    try_one = search._Search._try
+
+    def beaten_to_it(self, trial, *rest):
+        if trial.number == 1:
+            self._study.tell(trial.number, state=search.TrialState.PRUNED)
+        try_one(self, trial, *rest)
+
+    stop_after(4)
+    monkeypatch.setattr(search._Search, "_try", beaten_to_it)
+    trials = tune(DropoutClassifier((16,), max_iter=2, n_jobs=1), X, y).trials_
+    assert (len(trials), trials.state[1]) == (4, "pruned")
+
+
 def test_another_kind_of_file_is_not_taken_as_storage(tmp_path):
     (tmp_path / "data.csv").write_text("a,b\n1,2\n")
     with pytest.raises(ValueError, match="holds no search"):

@@ -146,7 +146,12 @@ class _Search:
         def work() -> None:
             self._keep_time_for_refit()
             while not (self._stopped or self._is_late()):
-                self._try(self._study.ask(), defaults, self._n_threads // n_workers)
+                trial = self._study.ask()
+                try:
+                    self._try(trial, defaults, self._n_threads // n_workers)
+                except (RuntimeError, ValueError):  # SQLite can hand a queued trial to two workers; the first counts
+                    if not self._study.get_trials(deepcopy=False)[trial.number].state.is_finished():
+                        raise
                 self._keep_time_for_refit()
 
         with ThreadPoolExecutor(n_workers, "thinned") as pool:
