@@ -8,7 +8,9 @@ if __name__ == "__main__":
     docs = Path(__file__).parent.parent / "docs"
     lines = (docs / "benchmarks.md").read_text("utf-8").splitlines()
     header = next(i for i, line in enumerate(lines) if "| thinned | JAX" in line)
-    names, times = ([cell.strip() for cell in lines[i].split("|")[2:-2]] for i in (header, header + 2))
+    names, times = ([cell.strip() for cell in lines[i].split("|")[2:]] for i in (header, header + 2))
+    n_contestants = names.index("speed-up")
+    names, times = names[:n_contestants], times[:n_contestants]
     bars = sorted(zip(map(float, times), names, strict=True), reverse=True)
     figure, (axes,) = plots.panels(size=(6.5, 2.6))
     colors = [plots.COLORS[0] if name == "thinned" else "#bbbbbb" for _, name in bars]
