@@ -30,6 +30,8 @@ def run_onnx(model, data):
     [
         ({"max_iter": 5}, X, y),
         ({"max_iter": 5}, X + 1e6, np.where(y, "yes", "no")),
+        ({"max_iter": 5}, X * 1e40, y.astype(np.uint64) + np.uint64(2**63)),
+        ({"max_iter": 5}, X * 1e-46, y.astype(np.uint8)),
         ({"max_iter": 5}, np.tile(X.clip(0), 30), y),
         (PLAIN | {"activation": "tanh", "scaling": "classic", "dropout": 0.4}, X, X[:, :3] > 0),
         (PLAIN | {"activation": "maxout"}, X, y > 0),
@@ -66,10 +68,18 @@ def test_the_graph_encodes_a_raw_table_as_the_model_does(in_tmp, targets):
         np.testing.assert_allclose(run_onnx(model, rows)[0], model.predict(rows), atol=1e-5 * table.spend.std())
 
 
+def test_the_graph_folds_letters_and_spaces_as_python_does(in_tmp):
+    table = pd.DataFrame({"place": ["İzmir", "Μαΐου", "ᾠδῇ", "GROẞ", "a\v\x1f\x85b", "a b"] * 50})
+    model = DropoutClassifier(max_iter=5, random_state=0).fit(table, [0, 1, 2, 0, 1, 1] * 50)
+    np.testing.assert_allclose(run_onnx(model, table)[0], model.predict_proba(table), atol=1e-5)
+
+
 def test_what_cannot_be_exported_is_refused_by_name(in_tmp):
     frame = pd.DataFrame({"x": X[:, 0], "when": pd.date_range("2024-01-01", periods=300)})
     with pytest.raises(ValueError, match=r"'when' \(date\)"):
         DropoutClassifier(max_iter=1).fit(frame, y).to_onnx("m.onnx")
+    with pytest.raises(ValueError, match="name is empty"):
+        DropoutClassifier(max_iter=1).fit(pd.DataFrame({"": ["a", "b"] * 150}), y).to_onnx("m.onnx")
     with pytest.raises(ValueError, match="to_torch"):
         DropoutClassifier(network=with_batch_norm, max_iter=1).fit(X, y).to_onnx("m.onnx")
     assert not list(in_tmp.iterdir())

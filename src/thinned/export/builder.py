@@ -31,6 +31,8 @@ class Builder:
         return self("Cast", value, to=element_type(dtype))
 
     def input(self, name: str, dtype: Any, *row_shape: int) -> str:
+        if not name:  # to ONNX, that is an operand left out
+            raise ValueError("ONNX export cannot take a column whose name is empty: give it a name, and fit again")
         self._inputs.append(helper.make_tensor_value_info(name, element_type(dtype), ["rows", *row_shape]))
         return name
 

@@ -1,6 +1,8 @@
 """The fitted encoders as ONNX nodes."""
 
 import re
+import unicodedata
+from functools import cache
 
 import numpy as np
 
@@ -10,8 +12,9 @@ from thinned.data.numbers import BINARY, SOFT, Numbers
 from thinned.export.builder import Builder
 from thinned.model.inputs import ArrayEncoder, InputEncoder
 
-_SPACE = r"[\s\p{Z}]"
+_SPACE = r"[\t-\r\x1c-\x1f\x85\p{Z}]"  # what str.split takes as space; RE2's \s is less
 _FLOAT32_REACH = 16  # how many spreads from zero a column may lie before float32 inputs would cost precision
+_FLOAT32_DIGITS = 30  # spreads beyond 10 to ± this power come near the ends of float32's range
 
 
 def encode(node: Builder, encoder: InputEncoder) -> str:
@@ -36,7 +39,8 @@ def _encode_table(node: Builder, encoder: Encoder) -> str:
     numeric, categorical = (
         [j for j, c in enumerate(encoder.columns) if c.kind == kind] for kind in ("number", "category")
     )
-    dtype = np.float32 if (np.abs(numbers.centre) <= _FLOAT32_REACH * numbers.scale).all() else np.float64
+    is_near = np.abs(numbers.centre) <= _FLOAT32_REACH * numbers.scale
+    dtype = np.float32 if (is_near & (np.abs(np.log10(numbers.scale)) < _FLOAT32_DIGITS)).all() else np.float64
     parts = []
     if not categorical:
         parts.append(node("Gather", node.input("X", dtype, encoder.n_features), numeric, axis=1))
@@ -74,9 +78,22 @@ def _encode_numbers(node: Builder, x: str, numbers: Numbers) -> str:
     return node.cast(node("Where", is_flagged, at_gap, features), np.float32)
 
 
+@cache
+def _long_folds() -> dict[str, str]:
+    """Letters that fold into several, by their folded form: ß for ss, or İ. RE2 folds only one letter into one."""
+    letters: dict[str, str] = {}
+    for letter in map(chr, range(2**16)):
+        if len(folded := letter.casefold()) > 1 and unicodedata.is_normalized("NFKC", letter):
+            letters[folded] = letters.get(folded, "") + letter
+    return letters
+
+
 def _pattern(level: str) -> str:
     """Matches the spellings that the encoder folds into this level."""
-    words = [re.escape(word).replace("ss", "(?:ss|ß)") for word in level.split()]
+    letters = _long_folds()
+    # An accent claims the letter before it: in Greek, αΐ is α and the fold of ΐ, not the fold of ᾳ and two accents.
+    folds = re.compile(f"(?:{'|'.join(sorted(letters, key=len, reverse=True))})(?![\u0308\u0342])")
+    words = [folds.sub(lambda fold: f"(?:{fold[0]}|[{letters[fold[0]]}])", re.escape(word)) for word in level.split()]
     decimals = r"(?:\.0+)?" if re.fullmatch(r"-?\d+", level) else ""
     return f"(?i){_SPACE}*{f'{_SPACE}+'.join(words)}{decimals}{_SPACE}*"
 

@@ -62,8 +62,11 @@ def _classify(node: Builder, outputs: list[str], targets: Classes) -> None:
     probabilities = node("Mean", *(node("Softmax" if targets.loss == "softmax" else "Sigmoid", z) for z in outputs))
     node.output("probabilities", probabilities, np.float32, len(targets.classes))
     if not targets.is_multilabel:
-        labels = targets.classes if targets.classes.dtype.kind in "bif" else targets.classes.astype(str).astype(object)
-        labels = targets.classes.astype(np.int64) if targets.classes.dtype.kind == "u" else labels
+        labels = targets.classes
+        if labels.dtype.kind not in "biuf":
+            labels = labels.astype(str).astype(object)
+        elif labels.dtype.kind == "u" and labels.max() < 2**63:
+            labels = labels.astype(np.int64)
         node.output("label", node("Gather", labels, node("ArgMax", probabilities, axis=1, keepdims=0)), labels.dtype)
 
 
