@@ -1,3 +1,4 @@
+import contextlib
 import subprocess
 import sys
 import textwrap
@@ -9,6 +10,8 @@ from torch import nn
 
 from tests.conftest import PLAIN, ROOT, assert_same_weights, make_classes, make_table
 from thinned import ConvNet, DropoutClassifier, load
+from thinned.engines.torch import ModuleNet
+from thinned.engines.torch.devices import borrowed, reseed
 from thinned.engines.torch.stack import Stack
 
 SMALL_CONVNET = ConvNet(channels=(8, 8), kernel=(3, 2), pooling=(3, 2), dense=(16,))
@@ -93,6 +96,88 @@ def test_a_mismatch_says_what_is_needed(settings, data, message):
         DropoutClassifier(**settings).fit(data, y)
 
 
+@contextlib.contextmanager
+def float64_by_default():
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.parametrize(
+    ("mode", "network"),
+    [
+        (torch.inference_mode, SMALL_CONVNET),
+        (torch.inference_mode, with_batch_norm),
+        (lambda: torch.autocast("cpu"), SMALL_CONVNET),
+        (lambda: torch.autocast("cpu"), with_batch_norm),
+        (float64_by_default, SMALL_CONVNET),
+    ],
+)
+def test_the_callers_modes_change_no_result(mode, network):
+    data, labels = make_images(60) if network is SMALL_CONVNET else (X, y)
+
+    def run():
+        model = DropoutClassifier(network=network, batch_size=20, random_state=0)
+        return model.partial_fit(data, labels, classes=[0, 1, 2]).partial_fit(data, labels).predict_proba(data)
+
+    with mode():
+        found = run()
+    np.testing.assert_array_equal(found, run())
+
+
+def test_a_module_starts_from_its_seed_whatever_the_default_device():
+    recipe = DropoutClassifier(network=with_batch_norm, max_iter=1).fit(X, y).networks_[0].recipe
+    with torch.device("meta"):
+        net = ModuleNet.new(recipe, (6,), 3, seed=0)
+    np.testing.assert_equal(net.arrays(), ModuleNet.new(recipe, (6,), 3, seed=0).arrays())
+
+
+def test_a_module_that_works_in_place_leaves_the_data_alone_and_takes_any_strides():
+    def network(shape, n_outputs):
+        return nn.Sequential(nn.ReLU(inplace=True), nn.Linear(*shape, n_outputs))
+
+    data = X.astype(np.float32)
+    model = DropoutClassifier(network=network, preprocess=None, max_iter=1).fit(data, y)
+    np.testing.assert_allclose(model.predict_proba(data[:1][::-1]), model.predict_proba(data)[:1], atol=1e-6)
+    np.testing.assert_array_equal(data, X.astype(np.float32))
+
+
+def test_max_norm_spares_a_module_that_is_its_own_output_layer():
+    model = DropoutClassifier(network=lambda shape, n: nn.Linear(*shape, n), max_norm=0.01, max_iter=1).fit(X, y)
+    assert np.linalg.norm(model.networks_[0].weights[0], axis=0).min() > 0.02
+
+
+class Branches(nn.Module):
+    """The second branch joins after a step, and the third never does."""
+
+    def __init__(self, shape, n_outputs):
+        super().__init__()
+        self.branches, self.steps = nn.ModuleList(nn.Linear(*shape, n_outputs) for _ in range(3)), 0
+        for branch in self.branches:
+            nn.init.ones_(branch.weight)
+
+    def forward(self, x):
+        self.steps += self.training
+        return sum(branch(x) for branch in self.branches[: 1 + (self.steps > 1)])
+
+
+@pytest.mark.parametrize("solver", ["sgd", "adam"])
+def test_a_weight_moves_only_once_it_has_a_gradient(solver):
+    model = DropoutClassifier(network=Branches, solver=solver, weight_decay=0.1, batch_size=32, max_iter=2).fit(X, y)
+    assert [(weights == 1).all() for weights in model.networks_[0].weights] == [False, False, True]
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_seeding_reaches_the_named_gpu_and_no_other():
+    device, before = torch.device("cuda:1"), torch.cuda.get_rng_state(0)
+    with borrowed(device, 1):
+        reseed(device, 7)
+        assert torch.cuda.default_generators[1].initial_seed() == 7
+    assert torch.equal(torch.cuda.get_rng_state(0), before)
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_gpu_agrees_with_the_cpu_and_trains_a_convnet():
     first, second = (DropoutClassifier(**PLAIN, solver="sgd", device=device).fit(X, y) for device in ("cpu", "cuda"))
@@ -173,7 +258,7 @@ def test_concurrent_fits_of_a_module_agree():
 def test_large_images_train_in_parts_with_the_gradients_of_the_whole():
     stack = Stack.of_convnet(ConvNet((40,), kernel=3, pooling=3, dense=()), "relu", (1, 48, 48), 2)
     stack.to_empty(device="cpu").randomize(0)
-    images, calls = torch.randn(16 * torch.get_num_threads() + 3, 1, 48, 48), []
+    images, calls = torch.randn(35, 1, 48, 48), []
     stack.layers[0].register_forward_hook(lambda *_: calls.append(stack.training))
     parts, whole = (
         torch.autograd.grad(stack.train(mode)(images).square().mean(), list(stack.parameters()))

@@ -46,11 +46,13 @@ def _summed_over_ranks(tensor: Tensor) -> Tensor:
 
 
 class TorchEngine:
+    # The caller may be in inference mode, whose tensors cannot be trained: hence these decorators, and the copy.
+    @torch.inference_mode(False)
     def __init__(self, recipe: Recipe, data: Examples, start: Network | ModuleNet, seed: int, n_threads: int) -> None:
         self._recipe, self._seed, self._step, self._n_threads = recipe, seed, 0, n_threads
         self._device = find_device(recipe.device)
         self._is_classic = recipe.scaling == "classic"
-        self._module = Stack.of_network(start) if isinstance(start, Network) else start.module
+        self._module = Stack.of_network(start) if isinstance(start, Network) else copy.deepcopy(start.module)
         if not isinstance(self._module, Stack) and (self._is_classic or recipe.noise == "gaussian"):
             raise ValueError(
                 "scaling and noise are not allowed with your own network: use thinned.torch's layers in it"
@@ -66,6 +68,7 @@ class TorchEngine:
             self._trained = nn.parallel.DistributedDataParallel(self._module)
         self._resident: dict[Examples, list[Any]] = {}
 
+    @torch.inference_mode(False)
     def train(self, data: Examples, rows: RowNumbers, rate_factors: NDArray[np.float64]) -> float:
         recipe, total = self._recipe, torch.zeros((), device=self._device)
         order, size = to_tensor(np.append(rows, [0, len(data) - 1]), self._device), recipe.batch_size
@@ -118,21 +121,23 @@ class TorchEngine:
     def state(self) -> Arrays:
         state: Arrays = {"seed": np.array(self._seed, np.uint64), "step": np.array(self._step, np.uint64)}
         for index, moments in self._optimizer.state_dict()["state"].items():
-            state |= prefixed(f"moments.{index}", to_arrays({k: v for k, v in moments.items() if v is not None}))
+            state |= prefixed(f"moments.{index}", to_arrays(moments))
         return state | prefixed("module", to_arrays(self._module.state_dict()))
 
+    @torch.inference_mode(False)
     def restore(self, state: Arrays) -> None:
         self._seed, self._step = int(state["seed"]), int(state["step"])
         self._module.load_state_dict({name: torch.tensor(array) for name, array in under("module", state).items()})
         parameters = [parameter for group in self._optimizer.param_groups for parameter in group["params"]]
         for index, parameter in enumerate(parameters):
             for name, array in under(f"moments.{index}", state).items():
-                # A fused optimiser needs the moments laid out in memory like their parameter.
-                like = torch.empty((), device=self._device) if name == "step" else torch.empty_like(parameter)
+                # A fused optimiser needs a float32 step, and the moments laid out in memory like their parameter.
+                like = parameter.new_empty((), dtype=torch.float32) if name == "step" else torch.empty_like(parameter)
                 self._optimizer.state[parameter][name] = like.copy_(torch.tensor(array))
 
     def _precision(self) -> Any:
-        return torch.autocast(self._device.type, torch.bfloat16, enabled=self._in_bfloat16)
+        # Cast weights would stay cached until the outermost autocast ends, and so miss the steps in between.
+        return torch.autocast(self._device.type, torch.bfloat16, enabled=self._in_bfloat16, cache_enabled=False)
 
     def _batch(self, data: Examples, rows: Tensor) -> list[Tensor]:
         """Inputs, targets and weights. Arrays move to an accelerator once, and stay."""
@@ -171,9 +176,10 @@ class TorchEngine:
             )
         else:  # SGD's own weight_decay is an L2 penalty, so ours goes under another name
             renamed = [group | {"decoupled": group["weight_decay"], "weight_decay": 0} for group in groups]
-            optimizer = torch.optim.SGD(renamed, momentum=recipe.momentum, fused=fused)
+            # The fused step fails on a parameter whose first gradient comes later than the others'.
+            optimizer = torch.optim.SGD(renamed, momentum=recipe.momentum, fused=fused and isinstance(module, Stack))
         if recipe.l2 or recipe.l1 or recipe.max_norm:
-            output_layer = list(weight_layers(module))[-1:] if recipe.max_norm else []
+            output_layer = [name or "*" for name in weight_layers(module)][-1:] if recipe.max_norm else []
             tt.regularize(module, optimizer, recipe.l2, recipe.l1, recipe.max_norm, max_norm_exclude=output_layer)
         if recipe.solver == "sgd" and recipe.weight_decay:
             optimizer.register_step_pre_hook(_decay)  # after the hook that adds L2's gradient
@@ -184,4 +190,5 @@ class TorchEngine:
 def _decay(optimizer: torch.optim.Optimizer, *_: Any) -> None:
     for group in optimizer.param_groups:
         for parameter in group["params"] if group["decoupled"] else ():
-            parameter *= 1 - group["lr"] * group["decoupled"]
+            if parameter.grad is not None:  # as in AdamW
+                parameter *= 1 - group["lr"] * group["decoupled"]

@@ -61,13 +61,13 @@ class ModuleNet:
             stack = Stack.of_convnet(recipe.network, recipe.activation, input_shape, n_outputs).to_empty(device=_CPU)
             stack.randomize(seed)
             return cls(stack.eval(), recipe)
-        with borrowed(_CPU, torch.get_num_threads()):
+        with borrowed(_CPU, torch.get_num_threads()), _CPU:  # another default device would draw unseeded weights
             reseed(_CPU, seed)
             module = recipe.network(input_shape, n_outputs)
             if not isinstance(module, nn.Module):
                 raise ValueError(f"network must return a torch.nn.Module, but returned a {type(module).__name__}")
             with torch.no_grad():  # this also gives lazy layers their shapes
-                found = tuple(module.eval()(torch.zeros(2, *input_shape)).shape)
+                found = tuple(module.cpu().eval()(torch.zeros(2, *input_shape, dtype=torch.float32)).shape)
         if found != (2, n_outputs):
             raise ValueError(f"network must give outputs of shape (rows, {n_outputs}), but gave {found} for 2 rows")
         for rate in recipe.dropout:

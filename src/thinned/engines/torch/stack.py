@@ -16,7 +16,7 @@ from thinned.seeds import derive_seed
 
 Thinner = Callable[[int, Tensor], Tensor]  # (layer, its inputs) -> those inputs with noise
 
-_SUMS_AT_ONCE = 2**20  # for each thread
+_SUMS_AT_ONCE, _FEWEST_IMAGES = 2**21, 32
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu,
@@ -30,7 +30,7 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 def _pooled(convolution: Any, window: int, x: Tensor) -> Tensor:
     """In training on the CPU, large sums are made a few images at a time, which keeps them off fresh pages."""
     n_sums = convolution.out_channels * x.shape[2] * x.shape[3] // convolution.stride[0] ** 2
-    n_images = max(_SUMS_AT_ONCE // max(n_sums, 1), 16) * torch.get_num_threads()
+    n_images = max(_SUMS_AT_ONCE // max(n_sums, 1), _FEWEST_IMAGES)
     parts = [
         F.max_pool2d(convolution(part), window, 2, (window - 1) // 2, ceil_mode=window % 2 == 0)
         for part in (x.split(n_images) if convolution.training and x.is_cpu and len(x) > n_images else [x])
@@ -66,7 +66,7 @@ class Stack(nn.Module):
 
     @classmethod
     def of_convnet(cls, net: ConvNet, activation: str, input_shape: tuple[int, ...], n_outputs: int) -> "Stack":
-        """On the meta device: it has shapes, and as yet no weights."""
+        """On the meta device: it has shapes, and as yet no weights. It is float32, whatever the default type."""
         if len(input_shape) != 3:
             raise ValueError(f"a ConvNet takes X of shape (rows, channels, height, width); a row here is {input_shape}")
         (channels, *sides), pieces = input_shape, 2 if activation == "maxout" else 1
@@ -82,7 +82,7 @@ class Stack(nn.Module):
             layers.append(nn.Linear(width, pieces * count, device="meta"))
             width = count
         pooling = [window for *_, window in net.convolutions()]
-        return cls([*layers, nn.Linear(width, n_outputs, device="meta")], activation, pooling)
+        return cls([*layers, nn.Linear(width, n_outputs, device="meta")], activation, pooling).float()
 
     @torch.no_grad()
     def randomize(self, seed: int) -> None:
@@ -102,7 +102,7 @@ def thinner(recipe: Recipe, seed: int, step: int, first_example: int | None, cla
     def thin(layer: int, x: Tensor) -> Tensor:
         if not (rate := recipe.rates[layer]):
             return x
-        shape = (1 if first_example is None else len(x), x[0].numel())
+        shape = (1 if first_example is None else len(x), math.prod(x.shape[1:]))
         if x.is_cpu:
             factors = torch.from_numpy(training_noise(seed, step, layer, shape, rate, gaussian, first_example or 0))
         else:
