@@ -88,13 +88,31 @@ def test_the_fallback_drops_at_the_rate_and_zeroes_infinities():
         lambda model, x: torch.fx.symbolic_trace(model),
         lambda model, x: make_fx(model)(x),
         lambda model, x: torch.export.export(model, (x,)).module(),
+        lambda model, x: torch.jit.trace(model, x, check_trace=False),
     ],
-    ids=["fx", "make_fx", "export"],
+    ids=["fx", "make_fx", "export", "jit"],
 )
 def test_tracers_do_not_freeze_the_mask(trace):
     x = torch.ones(1000)
     traced = trace(nn.Sequential(tt.Dropout()), x)
     assert not torch.equal(traced(x), traced(x))
+
+
+@pytest.mark.filterwarnings("ignore:The .grad attribute")  # the compiler's own probe
+def test_compiled_autograd_meets_the_mask_of_an_eager_forward_pass():
+    torch.compiler.reset()
+    x = torch.ones(1000, requires_grad=True)
+    y = tt.dropout(x)
+    with torch._dynamo.config.patch(compiled_autograd=True):
+        torch.compile(lambda loss: loss.backward(), backend="eager")(y.sum())
+    assert torch.equal(x.grad, y)
+
+
+def test_tensors_whose_memory_is_not_their_value_are_never_read_directly():
+    escaped = []
+    torch.func.grad(lambda x: escaped.append(x * 2) or x.sum())(torch.ones(1000))
+    negated, without_memory = torch._neg_view(torch.ones(1000)), torch._efficientzerotensor(1000)
+    assert [tt.dropout(x).unique().tolist() for x in (*escaped, negated, without_memory)] == [[0, 4], [-2, 0], [0]]
 
 
 def test_autocast_and_a_following_inplace_operation():
@@ -170,7 +188,7 @@ def test_layers_and_regularizers_never_read_values_from_the_device(layer):
     for optimizer in (torch.optim.SGD(model.parameters(), lr=0.1), torch.optim.Adam(model.parameters())):
         with tt.regularize(model, optimizer, l2=0.1, l1=0.1, max_norm=1):
             model(torch.ones(3, 4, device="meta")).sum().backward()
-            optimizer.step(lambda: torch.ones((), device="meta"))
+            assert optimizer.step(lambda: torch.ones((), device="meta")).is_meta
 
 
 @layers

@@ -61,6 +61,13 @@ def test_every_kind_of_dropout_is_switched_on(make):
         assert torch.equal(model(x)[0], model(x)[0])
 
 
+def test_a_parametrised_layer_keeps_its_functional_dropout():
+    model = Functional(0.5)
+    model.weight = nn.Parameter(torch.ones(1))
+    nn.utils.parametrize.register_parametrization(model, "weight", nn.Identity())
+    assert tt.mc_moments(model, torch.ones(4)).std.min() > 0
+
+
 @pytest.mark.parametrize("model", [nn.Linear(4, 4), nn.Dropout(0), nn.LSTM(4, 4), Functional(0), Counter()], ids=repr)
 def test_no_dropout_is_an_error(model):
     with pytest.raises(ValueError, match="has none"), tt.mc_dropout(model):

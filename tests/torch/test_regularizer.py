@@ -46,6 +46,7 @@ class SubclassedSGD(optim.SGD):
 @pytest.mark.parametrize("kind", [optim.SGD, SubclassedSGD])
 def test_l2_gives_the_worked_example_spares_the_bias_and_can_be_removed(kind):
     model = scalar_model()
+    optim.SGD(model.parameters())  # a class's step runs hooks only once it has had an instance
     optimizer = kind(model.parameters(), lr=0.1)
     with tt.regularize(model, optimizer, l2=0.01):
         step_with_gradient(model, optimizer, 0.5)
@@ -75,6 +76,19 @@ def test_penalties_equal_terms_in_the_loss(kind, l1, call):
         (mse_loss(x @ weight.T, y) + 0.2 * weight.square().sum() + l1 * weight.abs().sum()).backward()
         reference.step()
     torch.testing.assert_close(model.weight, weight)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.*:DeprecationWarning")
+def test_a_compiled_step_is_regularised_like_an_eager_one():
+    weights = []
+    for prepare in (lambda step: step, partial(torch.compile, backend="eager")):
+        model = scalar_model()
+        optimizer = type("Inherits", (optim.AdamW,), {})(model.parameters(), lr=0.1)
+        tt.regularize(model, optimizer, l2=0.5, max_norm=3)
+        model(-torch.ones(1, dtype=torch.float64)).backward()
+        prepare(optimizer.step)()
+        weights.append(model.weight.item())
+    assert weights == pytest.approx([1.898, 1.898])
 
 
 def test_penalties_shrink_weights_when_maximising():

@@ -3,6 +3,7 @@ import torch
 from torch import nn
 
 import thinned.torch as tt
+from thinned.torch.weights import is_normalization
 
 
 class Rescale(nn.Module):
@@ -51,6 +52,18 @@ def test_a_tied_weight_is_excluded_by_either_name(model):
 def test_a_model_can_declare_its_own_exclusions(model):
     model.no_weight_decay = lambda: {"embedding.weight", "attention.*", "absent"}
     assert decayed_names(model) == {"score.weight"}
+
+
+def test_lazy_layers_are_sorted_before_their_first_call():
+    assert decayed_names(nn.Sequential(nn.LazyConv1d(2, 1), nn.LazyBatchNorm1d(), nn.LazyLinear(1))) == {
+        "0.weight",
+        "2.weight",
+    }
+
+
+def test_every_normalisation_layer_of_pytorch_is_known_by_its_name():
+    kinds = [kind for name, kind in vars(nn).items() if "Norm" in name]
+    assert len(kinds) > 10 and all(is_normalization(kind.__new__(kind)) for kind in kinds)
 
 
 def test_negative_decay_is_an_error(model):

@@ -116,7 +116,9 @@ class _KeyedDropout(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return (_record if is_readable(gradient) else _multiply_by_mask)(gradient, *ctx.settings), None
+        # Compiled autograd traces this method, and must not follow it into Numba.
+        multiply = _record if is_readable(gradient) else torch.compiler.disable(_multiply_by_mask)
+        return multiply(gradient, *ctx.settings), None
 
     @staticmethod
     def jvp(ctx: Any, tangent: Tensor, _: None) -> Tensor:

@@ -78,7 +78,8 @@ def _require_functional_dropout(module: nn.Module, undo: ExitStack) -> None:
         f"module must have dropout at a rate above 0, but this {type(module).__name__} has none, "
         "so every sample would be the same"
     )
-    if all(type(layer).__module__.startswith("torch.nn.") for layer in module.modules()):
+    # Classes elsewhere in torch.nn may stand in for the user's own, as that of a parametrised layer does.
+    if all(type(layer).__module__.startswith("torch.nn.modules.") for layer in module.modules()):
         raise error
     before: list[Tensor] = []
 

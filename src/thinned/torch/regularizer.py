@@ -15,6 +15,7 @@ from thinned.torch.patterns import Patterns, select
 from thinned.torch.weights import WEIGHT_ROLES, Entry, by_unit, check_strength, classify
 
 Group = dict[str, Any]
+_RUNS_HOOKS = Optimizer.profile_hook_step(print).__code__  # of the wrapper that PyTorch puts around each `step`
 
 
 def regularize(
@@ -85,7 +86,7 @@ class Regularizer:
         self.optimizer, self.weights, self.bounded = optimizer, weights, bounded
         self.l2, self.l1, self.max_norm = l2, l1, max_norm
         self._proximal = isinstance(optimizer, (SGD, Adam, AdamW))
-        self._overrides_step = sum("step" in vars(kind) for kind in type(optimizer).__mro__) > 2
+        self._overrides_step = _overrides_step(type(optimizer))
         self._hooks = [
             optimizer.register_step_pre_hook(self._before_step),
             optimizer.register_step_post_hook(self._after_step),
@@ -113,8 +114,7 @@ class Regularizer:
         """PyTorch runs the hooks again when an optimiser calls `super().step()`."""
         if not self._overrides_step:
             return False
-        runs_hooks = Optimizer.profile_hook_step(print).__code__
-        frames = (frame for frame, _ in traceback.walk_stack(None) if frame.f_code is runs_hooks)
+        frames = (frame for frame, _ in traceback.walk_stack(None) if frame.f_code is _RUNS_HOOKS)
         return sum(frame.f_locals["args"][0] is self.optimizer for frame in frames) > 1
 
     def _before_step(self, _: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -181,6 +181,12 @@ class Regularizer:
         step = state["step"].item() if state["step"].is_cpu else state["step"]
         squares = state["max_exp_avg_sq" if group["amsgrad"] else "exp_avg_sq"]
         return group["lr"] / (squares / (1 - group["betas"][1] ** step)).sqrt_().add_(group["eps"])
+
+
+def _overrides_step(kind: type[Optimizer]) -> bool:
+    """Whether one `step` hides another. A wrapper around an inherited one, as in AdamW, does not count."""
+    steps = [vars(base)["step"] for base in kind.__mro__ if "step" in vars(base) and base is not Optimizer]
+    return len({step.__wrapped__ if step.__code__ is _RUNS_HOOKS else step for step in steps}) > 1
 
 
 def _direction(group: Group) -> int:

@@ -6,8 +6,8 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _NormBase
 from torch.nn.modules.conv import _ConvNd
+from torch.nn.parameter import is_lazy
 
 from thinned.torch.patterns import Patterns, join, matches, select
 
@@ -48,7 +48,7 @@ def classify(module: nn.Module, exclude: Patterns = ()) -> list[Entry]:
 
 
 def is_normalization(module: nn.Module) -> bool:
-    return isinstance(module, _NormBase) or any(_NORM_CLASS.search(kind.__name__) for kind in type(module).__mro__)
+    return any(_NORM_CLASS.search(kind.__name__) for kind in type(module).__mro__)
 
 
 def _role(owner: nn.Module, name: str, tensor: Tensor) -> str:
@@ -58,9 +58,10 @@ def _role(owner: nn.Module, name: str, tensor: Tensor) -> str:
         return "bias"
     if isinstance(owner, (nn.Embedding, nn.EmbeddingBag)):
         return "embedding"
-    # Home-made gains are often shaped (1, C, 1, 1), while a Linear with one output is (1, C) and is a weight.
-    axes = tensor.ndim if _has_units(owner) else sum(size > 1 for size in tensor.shape)
-    return "weight" if axes > 1 else "scale or shift"
+    if _has_units(owner) and (is_lazy(tensor) or tensor.ndim > 1):  # even (1, C), that of a Linear with one output
+        return "weight"
+    # Home-made gains are often shaped (1, C, 1, 1).
+    return "weight" if sum(size > 1 for size in tensor.shape) > 1 else "scale or shift"
 
 
 def _has_units(layer: nn.Module) -> bool:
