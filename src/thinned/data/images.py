@@ -44,6 +44,10 @@ def _pixels(image: Any, shape: Shape) -> NDArray[np.uint8]:
     from PIL import Image, ImageOps
 
     channels, height, width = shape
+    if image.format == "TIFF" and image.mode in ("I", "F"):  # signed, 32 bits or floats: no value stands for white
+        (low, high), step = image.getextrema(), 256 if image.mode == "I" else 1
+        if low < 0 or 0 < high <= step or high >= 256 * step:
+            raise ValueError(f"its pixels, from {low:g} to {high:g}, have no known scale; save it with 8 or 16 bits")
     image.draft("RGB", (2 * max(height, width),) * 2)  # JPEG decodes much faster at a reduced size
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):  # 16 bits, which `convert` would clip
@@ -140,7 +144,9 @@ def _read_svhn(file: Path) -> Images:
     X, y = content.get("X"), content.get("y")
     if X is None or y is None or X.ndim != 4 or y.size != X.shape[3]:
         raise ValueError(f"{file.name} needs X of shape (height, width, channels, rows) and a label y for each row")
-    return Images(np.ascontiguousarray(X.transpose(3, 2, 0, 1)), y.ravel().astype(np.int64) % 10)  # 10 means 0
+    labels = y.ravel().astype(np.int64)
+    is_digits = ((labels >= 1) & (labels <= 10)).all()  # SVHN writes 0 as 10
+    return Images(np.ascontiguousarray(X.transpose(3, 2, 0, 1)), labels % 10 if is_digits else labels)
 
 
 def _read_folders(folder: Path, part: str, shape: Shape | None) -> Images | None:

@@ -11,7 +11,10 @@ from scipy import sparse
 
 MAX_SPARSE_WIDTH = 2**24
 _SVMLIGHT_SUFFIXES = {".svmlight", ".libsvm", ".svm"}
-_SVMLIGHT_LINE = re.compile(rb"(#.*\n)*[-+]?[\d.]+\s+(qid:\d+\s+)?\d+:[-+\d.eE]+(\s+\d+:|\s*\n)")
+_SVMLIGHT_LINE = re.compile(
+    rb"((#.*|[-+\d.eE]+ *\r?)\n)*"  # comments, and rows that are all zeros
+    rb"[-+\d.eE]+\s+(qid:\d+\s+)?\d+:[-+\d.eE]+(\s+\d+:|\s*[#\n])"
+)
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
 
@@ -21,6 +24,8 @@ def read_matrix(path: Path, part: str, width: int | None) -> tuple[Any, np.ndarr
         X, y = _read_idx_folder(path, part)
     elif path.suffix.lower() == ".npz":
         X, y = _read_npz(path, part)
+    elif path.suffix.lower() == ".npy":
+        raise ValueError("an npy file is not read: save the arrays with numpy.savez(file, X=X, y=y)")
     elif _is_svmlight(path):
         X, y = _read_svmlight(path, width)
     else:

@@ -1,6 +1,5 @@
 """What a user can say about a file that doesn't speak for itself."""
 
-import codecs
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -19,6 +18,6 @@ class ReadOptions:
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"decimal must be '.' or ',', got {self.decimal!r}")
         try:
-            codecs.lookup(self.encoding or "utf-8")
+            "".encode(self.encoding or "utf-8")
         except LookupError:
             raise ValueError(f"unknown encoding {self.encoding!r}") from None

@@ -31,6 +31,8 @@ _GROUPED = r"^[+-]?[1-9]\d{{0,2}}((,\d\d)*[{1} '’]\d{{3}})+({0}\d*)?$"
 _OTHER_MARK = {".": ",", ",": "."}
 
 _DATE_LIKE = r"\d[-/.]\d\d?[-/.]\d|^\d{4}-\d\d$|\d年|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-,. ]+\d"
+_SERIAL = r"^[1-6]\d{4}([.,]\d+)?$"  # a spreadsheet's count of days, for the years 1927 to 2091
+_SERIAL_OF_1970 = 25569
 _CLEAR_DATES = ["%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%d.%m.%Y", "%d.%m.%y", "%d-%b-%Y", "%d-%b-%y", "%a %d %b %Y"]
 _CLEAR_DATES += ["%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%A %B %d %Y", "%b %Y", "%B %Y"]
 _ORDERED_DATES = ["{}/{}/%Y", "{}/{}/%y", "{}-{}-%Y", "{}-{}-%y"]
@@ -61,7 +63,13 @@ class Survey(NamedTuple):
 
 def survey(values: pa.Array) -> Survey:
     """Judge a column by its type or, if it is text, by a sample."""
-    if pa.types.is_dictionary(values.type) or pa.types.is_binary(values.type):
+    if pa.types.is_dictionary(values.type):
+        return Survey("words")
+    if pa.types.is_binary(values.type):
+        try:
+            as_strings(values)
+        except pa.ArrowInvalid:  # hashes, pictures and other bytes that are no text
+            return Survey("other")
         return Survey("words")
     if not is_text(values):
         is_date = pa.types.is_timestamp(values.type) or pa.types.is_date(values.type)
@@ -77,7 +85,8 @@ def survey(values: pa.Array) -> Survey:
     if _nearly_all(by_point | by_comma, text):
         lead = by_point.sum() - by_comma.sum()
         return Survey("number", Spelling(decimal="." if lead > 0 else "," if lead < 0 else None))
-    if _matches(text, _DATE_LIKE).mean() > 0.5 and not has(text, r"^\d\.\d\.\d+$"):  # 1.2.10 is a version
+    is_date_like = _matches(text, f"{_DATE_LIKE}|{_SERIAL}").mean() > 0.5
+    if is_date_like and not has(text, r"^\d\.\d\.\d+$"):  # 1.2.10 is a version
         by_day, by_month = (~np.isnan(dates) for dates in _read_dates(text))
         if _nearly_all(by_day | by_month, text):
             lead = by_day.sum() - by_month.sum()
@@ -218,7 +227,12 @@ def _read_dates(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 
     clear = fill(np.full(len(text), np.nan), ["ISO8601", *with_times(_CLEAR_DATES)])
     by_day = fill(clear.copy(), with_times(form.format("%d", "%m") for form in _ORDERED_DATES))
-    return by_day, fill(clear, with_times(form.format("%m", "%d") for form in _ORDERED_DATES))
+    by_month = fill(clear, with_times(form.format("%m", "%d") for form in _ORDERED_DATES))
+    unread = np.flatnonzero(present & np.isnan(by_day) & np.isnan(by_month))
+    serial = unread[_matches(text.take(unread), _SERIAL)]
+    days = pc.replace_substring(text.take(serial), ",", ".").cast(pa.float64()).to_numpy() - _SERIAL_OF_1970
+    by_day[serial] = by_month[serial] = np.round(days * 86400, 3)
+    return by_day, by_month
 
 
 def _seconds(dates: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Reading a file into what an estimator takes."""
 
+import re
 import warnings
 import zipfile
 import zlib
@@ -29,6 +30,7 @@ from thinned.data.table import ATTRS_KEY, find_columns, fold, is_text, resolve_k
 Part = Literal["train", "test"]
 _INFER = ReadOptions()
 _BATCH_IMAGES = 512
+_DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datum|day|dob|timestamp)([\W_]|$))|[a-z]Date$|_(at|on)$")
 
 
 class Dataset(NamedTuple):
@@ -75,6 +77,8 @@ def read_dataset(
         converter.survey(columns)
         y = pd.DataFrame({sheet.names[j]: converter.target(j, columns[j]) for j in outputs})
         X = converter.frame(columns)
+        if like is None:
+            _report_serial_dates(X, settled=[sheet.names[j] for j in converter.asked])
         columns.clear()
         pa.default_memory_pool().release_unused()
         return Dataset(X, None if not outputs else y.iloc[:, 0] if len(outputs) == 1 else y, tuple(y.columns))
@@ -122,7 +126,7 @@ class _Converter:
     """Gives a file's columns their types. What one chunk settles holds for the next."""
 
     def __init__(self, sheet: Sheet, like: Encoder | None, options: ReadOptions, set_aside: Sequence[int]) -> None:
-        self.names, self.first_row = sheet.names, 1
+        self.names, self.with_point, self.first_row = sheet.names, sheet.with_point, 1
         self.asked = resolve_kinds(options.column_types, sheet.names, len(sheet.names))
         self.inputs = [j for j in range(len(sheet.names)) if j not in set_aside]
         self.kinds = dict(self.asked)
@@ -166,6 +170,7 @@ class _Converter:
             known = self.spellings.get(j, self.assumed)
             # A decimal mark may differ from the training file's, but day and month never change places unasked.
             firm = self.given.otherwise(Spelling(day_first=known.day_first))
+            firm = firm._replace(decimal=".") if j in self.with_point and is_text(typed[j]) else firm
             self.spellings[j] = firm.otherwise(proven).otherwise(common).otherwise(known)
             self.kinds.setdefault(j, kind)
 
@@ -199,6 +204,14 @@ class _Converter:
             seconds = parsing.to_seconds(values, self.names[j], self.spellings[j], self.first_row)
             return np.round(seconds * 1e6).astype("datetime64[us]")
         return (parsing.as_strings(values) if is_text(values) else values).to_pandas()
+
+
+def _report_serial_dates(X: pd.DataFrame, settled: Sequence[str]) -> None:
+    """Only its name tells a column of day counts, from 1954 to 2064, from one of amounts: too little to act on."""
+    for name in filter(_DATE_NAME.search, X.columns):
+        if name not in settled and X[name].dtype.kind in "if" and 20_000 <= X[name].min() <= X[name].max() <= 60_000:
+            message = f"column {name!r} is read as numbers, but may hold a spreadsheet's serial dates"
+            warnings.warn(f"{message}; say --column '{name}=date' or '{name}=number'", DataWarning, stacklevel=3)
 
 
 def _labels(values: pa.Array, name: str) -> np.ndarray:

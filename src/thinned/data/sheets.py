@@ -1,7 +1,4 @@
-"""Table files as batches of named columns: CSV and its kin, workbooks and Parquet.
-
-People's files have titles, empty rows and totals around the table; this is where they are taken off.
-"""
+"""Table files as batches of named columns: CSV and its kin, workbooks and Parquet."""
 
 import csv
 import io
@@ -9,19 +6,17 @@ import math
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from functools import reduce
+from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
-from statistics import median_high
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from thinned.data.layout import find_header, names_any, table_rows
 from thinned.data.options import ReadOptions
 from thinned.data.parsing import DataWarning
-from thinned.data.table import is_text, name_key
+from thinned.data.table import find_columns, name_key
 
 HEAD_BYTES, HEAD_ROWS = 2**20, 200  # the layout is judged from this much
 BLOCK_BYTES, BATCH_ROWS = 2**22, 2**15
@@ -29,13 +24,13 @@ BLOCK_BYTES, BATCH_ROWS = 2**22, 2**15
 SEPARATORS = "\x1f\t;|,"
 # In order of preference: by its own ranking the detector mistakes one code page for another, and "€5" for "â‚¬5".
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_TOTAL = r"(?i)^\s*(grand )?totals?:?\s*$"
 
 
 class Sheet(NamedTuple):
     names: list[str]
     batches: Iterator[pa.Table]
     decimal: str | None = "."  # assumed where no value settles it
+    with_point: Collection[int] = ()  # columns whose numbers were written out here, whatever the user's mark is
 
 
 def open_sheet(path: Path, options: ReadOptions, expected: Collection[str]) -> Sheet:
@@ -53,8 +48,10 @@ def open_sheet(path: Path, options: ReadOptions, expected: Collection[str]) -> S
 def _open_parquet(path: Path) -> Sheet:
     from pyarrow import parquet
 
-    file = parquet.ParquetFile(path, pre_buffer=False, buffer_size=HEAD_BYTES)
+    # Spark's timestamps, read as nanoseconds, would wrap around beyond the year 2262.
+    file = parquet.ParquetFile(path, pre_buffer=False, buffer_size=HEAD_BYTES, coerce_int96_timestamp_unit="us")
     names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+    find_columns(names, names)  # refuses repeated names
     return Sheet(names, (pa.table(batch) for batch in file.iter_batches(BATCH_ROWS, columns=names)))
 
 
@@ -62,20 +59,28 @@ def _open_workbook(path: Path, wanted: str | None, keys: set[str]) -> Sheet:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with CalamineWorkbook.from_path(path) as book:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:  # `from_path` trusts the suffix
             titles = book.sheet_names
             chosen = [title for title in titles if wanted is None or name_key(title) == name_key(wanted)]
             sheets = [book.get_sheet_by_name(title, load_merged_cells=False).to_python() for title in chosen]
     except CalamineError as error:
         raise ValueError(f"not a readable workbook: {error}") from error
-    sheets = [rows for rows in sheets if any(_names_any(row, keys) for row in rows[:HEAD_ROWS])] or [
+    sheets = [rows for rows in sheets if any(names_any(row, keys) for row in rows[:HEAD_ROWS])] or [
         *filter(None, sheets)
     ]
     if len(sheets) != 1:
         raise ValueError(f"can't tell which sheet holds the table; choose one of {titles} with --sheet")
-    start, names = _find_header([[_spell(cell) for cell in row] for row in sheets[0][:HEAD_ROWS]], keys)
-    columns = [_cells_to_arrow([row[j] for row in sheets[0][start:]]) for j in range(len(names))]
-    return Sheet(names, _table_rows(iter([pa.table(columns, names=names)])))
+    start, names = find_header([[_spell(cell) for cell in row] for row in sheets[0][:HEAD_ROWS]], keys)
+    columns = [[row[j] for row in sheets[0][start:]] for j in range(len(names))]
+    table = pa.table([_cells_to_arrow(cells) for cells in columns], names=names)
+    with_point = {j for j, cells in enumerate(columns) if _lacks_typed_marks(cells)}
+    return Sheet(names, table_rows(iter([table])), with_point=with_point)
+
+
+def _lacks_typed_marks(cells: list[Any]) -> bool:
+    """Whether a column has stored numbers, and no text that could hold a decimal mark of its own."""
+    typed = (cell for cell in cells if isinstance(cell, str))
+    return float in map(type, cells) and not any(re.search(r"\d[.,]\d", cell) for cell in typed)
 
 
 def _cells_to_arrow(cells: list[Any]) -> pa.Array:
@@ -95,7 +100,7 @@ def _open_delimited(path: Path, compression: str, encoding: str | None, keys: se
     with pa.input_stream(path, compression) as stream:
         head = stream.read(HEAD_BYTES)
     is_whole = len(head) < HEAD_BYTES
-    while not is_whole and head[-1:] >= b"\x80":  # don't cut a character in two
+    while not is_whole and not head[-2:].isascii():  # don't cut a character in two
         head = head[:-2]
     if encoding is None:
         matches = from_bytes(head, cp_isolation=ENCODINGS, preemptive_behaviour=False, threshold=math.inf)
@@ -107,7 +112,7 @@ def _open_delimited(path: Path, compression: str, encoding: str | None, keys: se
     votes = {separator: _common_width(_parse_head(text, separator, is_whole)[0]) for separator in SEPARATORS}
     separator = max(votes, key=lambda separator: votes[separator][0])
     (rows, lines), width = _parse_head(text, separator, is_whole), votes[separator][1]
-    start, names = _find_header(rows, keys, width)
+    start, names = find_header(rows, keys, width)
     if "".join(text.splitlines()[lines[start] :]).strip() == "" and is_whole:
         return Sheet(names, iter(()))
 
@@ -126,10 +131,22 @@ def _open_delimited(path: Path, compression: str, encoding: str | None, keys: se
             pa.input_stream(path, compression) as stream,
             arrow_csv.open_csv(stream, reading, splitting, as_text) as reader,
         ):
-            yield from map(pa.table, reader)
+            last = None
+            for batch in reader:
+                last = batch.column(width - 1)[-1].as_py() if len(batch) else last
+                yield pa.table(batch)
+        _check_quote(last or "", separator, width)
 
     # Semicolons are the habit of countries with a decimal comma, so there 1.234 can't be taken at face value.
-    return Sheet(names, _table_rows(batches()), None if separator == ";" else ".")
+    return Sheet(names, table_rows(batches()), None if separator == ";" else ".")
+
+
+def _check_quote(last_cell: str, separator: str, width: int) -> None:
+    """Arrow lets the end of the file close a quote, so one stray quote can turn all later rows into one cell."""
+    first, *lines = last_cell.rstrip().splitlines() or [""]
+    if lines and last_cell[-1] in "\r\n" and all(line.count(separator) >= width - 1 for line in lines if line):
+        message = f"the quote before {first[:40]!r} seems never to close, so {len(lines)} more line(s) became that cell"
+        warnings.warn(message, DataWarning, stacklevel=2)
 
 
 def _parse_head(text: str, separator: str, is_whole: bool) -> tuple[list[list[str]], list[int]]:
@@ -153,59 +170,3 @@ def _common_width(rows: list[list[str]]) -> tuple[int, int]:
     if width > 1 and (widths[0] > 1 or counts[width] >= max(2, (len(widths) - widths.index(width)) / 2)):
         return counts[width], width
     return 0, 1
-
-
-def _find_header(rows: list[list[str]], keys: set[str], width: int | None = None) -> tuple[int, list[str]]:
-    """The row where the data starts, and the names. A title or a note doesn't reach as far right as the table."""
-    reach = [max((j + 1 for j, cell in enumerate(row) if cell.strip()), default=0) for row in rows]
-    if not any(reach):
-        raise ValueError("the file is empty")
-    typical = min(median_high(filter(None, reach)), width or max(reach))
-    candidates = [i for i, row in enumerate(rows) if reach[i] >= typical]
-    at = next((i for i in candidates if _names_any(rows[i], keys)), candidates[0])
-    width = width or len(rows[at])
-    cells = [cell.strip() for cell in rows[at][:width]] + [""] * (width - len(rows[at]))
-    if reach[at] > width:
-        raise ValueError(f"the header has {reach[at]} names, but most rows have {width} cells")
-    if not _names_any(cells, keys) and _is_data(cells):
-        return at, [f"column{j + 1}" for j in range(width)]
-    seen: Counter[str] = Counter()
-    names = []
-    for j, cell in enumerate(cells):
-        seen[cell] += 1
-        names.append(f"Unnamed: {j}" if not cell else cell if seen[cell] == 1 else f"{cell} ({seen[cell]})")
-    return at + 1, names
-
-
-def _names_any(row: Sequence[Any], keys: set[str]) -> bool:
-    return any(name_key(str(cell)) in keys for cell in row)
-
-
-def _is_data(cells: list[str]) -> bool:
-    """A row of numbers is no header, unless they count up, like positions or years."""
-    if not all(re.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+)?|", cell, re.IGNORECASE) for cell in cells):
-        return False
-    counted = [int(cell) for cell in cells if cell.isdecimal()]
-    return not counted or counted != list(range(counted[0], counted[0] + sum(map(bool, cells))))
-
-
-def _table_rows(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    """Without empty rows, or a last row of totals."""
-    previous = None
-    for batch in batches:
-        if all(column.null_count for column in batch.columns):
-            batch = batch.filter(reduce(pc.or_, map(pc.is_valid, batch.columns)))
-        if len(batch):
-            if previous is not None:
-                yield previous
-            previous = batch
-    if previous is None:
-        return
-    label = next(column for column in previous.columns if column[-1].is_valid)
-    is_total = pc.match_substring_regex(label, _TOTAL) if is_text(label) and len(label) > 2 else None
-    if is_total is not None and is_total[-1].as_py() and pc.sum(is_total).as_py() == 1:
-        warnings.warn(
-            f"the last row, {label[-1].as_py()!r}, is taken for totals and left out", DataWarning, stacklevel=2
-        )
-        previous = previous[:-1]
-    yield previous
