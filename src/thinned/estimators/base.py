@@ -1,15 +1,18 @@
 """What all the estimators share: fitting, fitted attributes and saving."""
 
+from copy import copy
 from dataclasses import fields, replace
 from functools import cache
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from thinned import distributed
+from thinned.csr import checked_csr
 from thinned.data import fit_encoder
 from thinned.engines import Examples
 from thinned.estimators.fitting import Encoded, Fit
@@ -85,6 +88,7 @@ class NetworkEstimator(BaseEstimator, Settings):
         self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any, classes: Any = None, incremental: bool = False
     ) -> Fit:
         check(**self._given())
+        X = checked_csr(X) if sparse.issparse(X) else X  # converted and sorted once, however often it is encoded
         previous = getattr(self, "_model", None) if self.warm_start or incremental else None
         init = None if previous or self.init is None else read_init(self.init)
         if previous:
@@ -94,25 +98,14 @@ class NetworkEstimator(BaseEstimator, Settings):
             targets = self._fit_targets(y, classes, encoder, init)
             seed = distributed.from_first_rank(root_seed(self.random_state))
 
-        def with_knots(knots: int) -> Encoded:
-            return self._encoded(
-                self._fit_encoder(X, knots), targets, (X, y, sample_weight), (X_val, y_val), incremental
-            )
+        def encoded(encoder: InputEncoder) -> Encoded:
+            return self._encoded(encoder, targets, (X, y, sample_weight), (X_val, y_val), incremental)
 
-        _, data, validation = self._encoded(encoder, targets, (X, y, sample_weight), (X_val, y_val), incremental)
+        _, data, validation = encoded(encoder)
         is_own_encoder = not previous and not (init and encoder is init.encoder)
+        with_knots = cache(lambda knots: encoded(self._fit_encoder(X, knots))) if is_own_encoder else None
         init = init and init.suited_to(targets)
-        return Fit(
-            encoder,
-            targets,
-            data,
-            validation,
-            seed,
-            init,
-            previous,
-            incremental,
-            cache(with_knots) if is_own_encoder else None,
-        )
+        return Fit(encoder, targets, data, validation, seed, init, previous, incremental, with_knots)
 
     def _encoded(
         self,
@@ -271,10 +264,10 @@ class NetworkEstimator(BaseEstimator, Settings):
 
     def __sklearn_clone__(self) -> Self:
         """As usual, except that `init` stays fitted."""
-        blank = type(self)(**self.get_params(deep=False) | {"init": None})
-        blank.__dict__.update({name: value for name, value in vars(self).items() if name in _CLONED_CONFIGURATION})
+        blank = copy(self)
+        blank.init = None
         clone = BaseEstimator.__sklearn_clone__(blank)
-        clone.init = self.init
+        clone.init = copy(self.init)  # or `set_params(init__...)` would reach the original's
         return clone
 
     def __sklearn_tags__(self) -> Any:
@@ -282,9 +275,6 @@ class NetworkEstimator(BaseEstimator, Settings):
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = tags.input_tags.string = self.preprocess is not None
         return tags
-
-
-_CLONED_CONFIGURATION = ("_metadata_request", "_sklearn_output_config")
 
 
 def _checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray:

@@ -56,6 +56,10 @@ def _pair(weights: Any, bias: Any) -> tuple[np.ndarray, np.ndarray]:
     return pair
 
 
+def _inputs_of(estimator: Any, first_weights: np.ndarray) -> ArrayEncoder:
+    return ArrayEncoder(first_weights.shape[:1], tuple(getattr(estimator, "feature_names_in_", ())) or None)
+
+
 def read_init(init: Any) -> Init:
     if isinstance(model := getattr(init, "_model", None), Model):
         networks = [network for network in model.networks if isinstance(network, Network)]
@@ -70,10 +74,11 @@ def read_init(init: Any) -> Init:
         )
     if hasattr(init, "intercept_hidden_"):  # scikit-learn's BernoulliRBM
         pair = _pair(init.components_.T, init.intercept_hidden_)
-        return Init([[pair]], ArrayEncoder(pair[0].shape[:1]), "logistic")
+        return Init([[pair]], _inputs_of(init, pair[0]), "logistic")
     if hasattr(init, "out_activation_"):  # scikit-learn's MLPs
         pairs = [_pair(*pair) for pair in zip(init.coefs_, init.intercepts_, strict=True)]
-        return Init([pairs], ArrayEncoder(pairs[0][0].shape[:1]), init.activation, has_output=True)
+        has_output = init.out_activation_ != "exp"  # under the Poisson loss, the last layer gives logarithms
+        return Init([pairs if has_output else pairs[:-1]], _inputs_of(init, pairs[0][0]), init.activation, has_output)
     if isinstance(init, list | tuple) and init and all(hasattr(part, "fit") for part in init):
         stack = [read_init(part) for part in init]
         for upper in stack[1:]:

@@ -59,8 +59,6 @@ class ArrayEncoder:
 
     @classmethod
     def fit(cls, X: Any, standardize: bool) -> "ArrayEncoder":
-        if sparse.issparse(X) and not standardize:  # `transform` checks it, and checking may mean sorting
-            return cls(X.shape[1:])
         numbers, names = _as_numbers(X), _names(X)
         shape = tuple(numbers.shape[1:])
         if not standardize:
