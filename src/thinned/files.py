@@ -16,6 +16,7 @@ Arrays = dict[str, NDArray[Any]]
 PathLike = str | os.PathLike[str]
 
 FORMAT_VERSION = 1
+_MOST_TEXT = 99_000_000  # safetensors reads headers of 100 MB, with the list of arrays; older versions write any size
 
 
 @contextmanager
@@ -65,6 +66,8 @@ def write_container(path: PathLike, kind: str, content: Mapping[str, Any], array
     checksum = _checksum(json.dumps(content), arrays)
     # One entry, since safetensors writes several in a random order and equal models should be equal files.
     header = json.dumps({"kind": kind, "format_version": FORMAT_VERSION, "checksum": checksum, "content": content})
+    if len(json.dumps(header)) > _MOST_TEXT:
+        raise ValueError(f"{path} cannot be written: the {kind}'s names, categories and words take over 99 MB")
     with replacing(path) as temporary:
         temporary.write_bytes(save(arrays, {"thinned": header}))
 

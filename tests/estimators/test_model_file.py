@@ -42,6 +42,29 @@ def test_a_loaded_classifier_is_the_saved_one(in_tmp, labels):
         np.testing.assert_array_equal(getattr(loaded, method)(X), getattr(model, method)(X))
 
 
+@pytest.mark.parametrize("labels", [y.astype(str).astype("T"), y.astype(">i4")])
+def test_labels_of_unusual_dtypes_are_saved(in_tmp, labels):
+    DropoutClassifier(**PLAIN).fit(X, labels).save("m.thinned")
+    assert load("m.thinned").classes_.tolist() == sorted(set(labels.tolist()))
+
+
+def test_arrays_of_any_layout_come_back_as_copies_that_outlive_the_file(in_tmp):
+    arrays = {"turned": np.arange(6.0).reshape(2, 3).T, "empty": np.zeros((0, 3)), "scalar": np.array(7, np.uint64)}
+    files.write_container("c", "model", {}, arrays)
+    _, read = files.read_container("c", "model")
+    with Path("c").open("rb+") as file:
+        file.write(bytes(Path("c").stat().st_size))
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(read[name], array, strict=True)
+        assert read[name].flags.writeable
+
+
+def test_a_header_too_large_to_load_is_never_written(in_tmp, monkeypatch):
+    monkeypatch.setattr(files, "_MOST_TEXT", 100)
+    with pytest.raises(ValueError, match=r"m\.thinned cannot be written"):
+        DropoutClassifier(**PLAIN).fit(X, y).save("m.thinned")
+
+
 def test_a_loaded_autoencoder_is_the_saved_one(in_tmp):
     model = DenoisingAutoencoder((4,), max_iter=2).fit(X)
     model.save("m.thinned")

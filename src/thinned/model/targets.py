@@ -25,6 +25,8 @@ def _as_array(y: Any) -> NDArray[Any]:
     if y is None:
         raise ValueError("this estimator requires y to be passed, but the target y is None")
     array = y.toarray() if sparse.issparse(y) else np.asarray(y)
+    if not array.dtype.isnative:  # as an npz file may hold it; pandas can't hash that
+        array = array.astype(array.dtype.newbyteorder())
     if array.dtype.kind == "U" and isinstance(y, list | tuple):
         array = np.array(y, object) if pd.isna(np.array(y, object)).any() else array  # NumPy spells NaN out
     if array.ndim not in (1, 2) or (array.ndim == 2 and not array.shape[1]):
@@ -41,6 +43,7 @@ def _as_array(y: Any) -> NDArray[Any]:
 
 
 def _sorted_labels(labels: NDArray[Any]) -> NDArray[Any]:
+    labels = labels.astype(object) if labels.dtype.kind == "T" else labels  # a StringDType has no name to save
     try:
         return np.sort(pd.unique(labels)).astype(labels.dtype)
     except TypeError:
