@@ -1,6 +1,8 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import optuna
+import psutil
 import pytest
 from sklearn.base import clone
 
@@ -34,6 +36,7 @@ def test_the_search_improves_on_a_poor_start_and_returns_the_model_of_its_settin
     assert result.best_score_ < 0.9 * result.default_score_
     assert result.trials_.loss[0] == result.default_score_
     assert set(result.trials_.state) == {"complete", "pruned"}
+    assert result.trials_.loss.isna().equals(result.trials_.state == "pruned")
     assert not {"max_iter", "input_dropout", "hidden_layer_sizes"} & set(result.best_params_)
     assert not hasattr(model, "networks_")
     assert_same_weights(result.best_estimator_, clone(model).set_params(**result.best_params_).fit(X, y))
@@ -64,6 +67,25 @@ def test_two_processes_share_a_study_and_a_third_resumes_it(tmp_path, storage, s
     result = tune(DropoutClassifier((16,), max_iter=2, n_jobs=1), X, y, storage=storage.format(tmp_path))
     assert len(result.trials_) == 13
     assert result.best_score_ == result.trials_.loss.min() < result.default_score_
+
+
+def test_a_search_resumes_with_an_equal_generator_and_after_a_write_was_cut_short(tmp_path, stop_after):
+    models = [DropoutClassifier((16,), max_iter=2, n_jobs=1, random_state=np.random.RandomState(0)) for _ in range(2)]
+    stop_after(2)
+    before = tune(models[0], X, y, storage=tmp_path / "journal").trials_
+    with (tmp_path / "journal").open("a") as file:
+        file.write('{"op_code":5,"wor')
+    stop_after(3)
+    after = tune(models[1], X, y, storage=tmp_path / "journal").trials_
+    assert after.seconds[:2].tolist() == before.seconds[:2].tolist()
+
+
+def test_a_search_closes_its_database_and_restores_optunas_logging(tmp_path, stop_after, capfd):
+    stop_after(2)
+    verbosity = optuna.logging.get_verbosity()
+    tune(DropoutClassifier((16,), max_iter=2, n_jobs=1), X, y, storage=f"sqlite:///{tmp_path}/study.db")
+    assert not [file for file in psutil.Process().open_files() if file.path.startswith(str(tmp_path))]
+    assert (optuna.logging.get_verbosity(), capfd.readouterr().err) == (verbosity, "")
 
 
 def test_a_trial_that_another_worker_has_finished_is_left_to_it(stop_after, monkeypatch):

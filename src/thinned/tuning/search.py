@@ -1,6 +1,7 @@
 """`tune`: trials on all cores, until the budget is spent.
 
-A trial is a whole fit, with the same folds as every other, and is pruned as soon as a network lags behind. The
+A trial is a whole fit, with the same folds as every other, and reports its mean loss after each network. It is
+pruned once even the lowest of those means is outside the best quarter of what complete trials had at that point. The
 winner is refitted with as many networks as the rest of the budget allows.
 """
 
@@ -44,7 +45,7 @@ class TuningResult:
     best_score_, default_score_ : float
         Mean validation loss of the networks, with those settings and with the defaults. Lower is better.
     trials_ : DataFrame
-        A row for each trial, of every process: its state, loss, seconds and settings.
+        A row for each trial, of every process: its state, its loss if it is complete, seconds and settings.
     """
 
     best_estimator_: Any
@@ -88,6 +89,7 @@ def tune(
     fit = model._prepare(X, y, sample_weight, X_val, y_val)
     settings = model._given() | {"n_jobs": None, "verbose": False, "init": fit.init is not None}
     settings["network"] = getattr(model.network, "__qualname__", model.network)
+    settings["random_state"] = None if model.random_state is None else fit.seed  # a generator prints as its address
     name = digest(fit.data.X, fit.data.targets, fit.data.weights, fit.validation and fit.validation.X, settings)
     if storage is not None and model.random_state is None:  # trials compare only on the same folds
         fit = replace(fit, seed=int(name, 16) >> 1)
@@ -242,7 +244,7 @@ class _Search:
             {
                 "trial": trial.number,
                 "state": trial.state.name.lower(),
-                "loss": trial.value,
+                "loss": trial.value if trial.state == TrialState.COMPLETE else math.nan,  # else of only some folds
                 "seconds": trial.duration.total_seconds() if trial.duration else math.nan,
                 **{"width" if name == "hidden_layer_sizes" else name: value for name, value in trial.params.items()},
             }
