@@ -8,6 +8,7 @@ import tempfile
 import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from http.client import HTTPException
 from pathlib import Path
 from typing import NamedTuple
 
@@ -112,7 +113,7 @@ def _fetch(url: str, path: Path, md5: str) -> None:
                 shutil.copyfileobj(response, file)
             if (found := _md5(temporary)) != md5:
                 raise ValueError(f"its checksum is {found}, not {md5}")
-    except (OSError, ValueError) as error:
+    except (OSError, HTTPException, ValueError) as error:
         getattr(error, "close", bool)()  # an HTTP error holds its connection open
         raise ValueError(f"cannot download {url}: {error}. Get it another way, and pass --data") from None
 
