@@ -33,11 +33,10 @@ def run(options: argparse.Namespace) -> None:
     from thinned.files import replacing
     from thinned.model.ensemble import Ensemble
     from thinned.model.predictor import Predictor
-    from thinned.threads import thread_count
 
     check_outputs([options.output], [options.model, options.data])
     model = read_predictive_model(options.model).model
-    predictor = Predictor(Ensemble(model.networks, model.targets, thread_count(None)), model.calibration)
+    predictor = Predictor(Ensemble(model.networks, model.targets, n_jobs=None), model.calibration)
     columns = _values if model.targets.loss == "squared" else _labels
 
     def predicted(X: Any, kept: Any) -> Any:

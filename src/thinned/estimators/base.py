@@ -185,7 +185,7 @@ class NetworkEstimator(BaseEstimator, Settings):
 
     @property
     def _ensemble(self) -> Ensemble:
-        return Ensemble(self._fitted.networks, self._fitted.targets, thread_count(self.n_jobs))
+        return Ensemble(self._fitted.networks, self._fitted.targets, self.n_jobs)
 
     @property
     def _predictor(self) -> Predictor:

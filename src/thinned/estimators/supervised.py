@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -40,7 +41,12 @@ class SupervisedEstimator(NetworkEstimator):
         -------
         ndarray of shape (n_samples, rows, classes) for a classifier, (n_samples, rows[, outputs]) for a regressor
         """
-        return np.stack([self._shaped(sample) for sample in self._samples(self._encode(X), n_samples, random_state)])
+        samples = map(self._shaped, self._samples(self._encode(X), n_samples, random_state))
+        first = next(samples)
+        stack = np.empty((n_samples, *first.shape))  # filled as they come, so that none is held twice
+        for place, sample in zip(stack, chain([first], samples), strict=True):
+            place[...] = sample
+        return stack
 
     def calibrate(self, X: Any, y: Any) -> Self:
         """Set the error bars from rows that the fit never saw, which makes the conformal guarantee exact."""

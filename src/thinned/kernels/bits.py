@@ -8,6 +8,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from thinned.jit import inline
+from thinned.kernels.layout import ROWS
 
 
 @intrinsic
@@ -37,15 +38,9 @@ def without_lowest(word: np.uint64) -> np.uint64:
 
 
 @inline
-def transpose(words: NDArray[np.uint64]) -> None:
-    """Transpose a 64 × 64 matrix of bits in place, by swapping ever smaller corners."""
-    size, mask = 32, np.uint64(0xFFFFFFFF)
-    while size:
-        for corner in range(0, 64, 2 * size):
-            for row in range(corner, corner + size):
-                upper, lower = np.uint64(row), np.uint64(row + size)
-                difference = ((words[upper] >> np.uint64(size)) ^ words[lower]) & mask
-                words[upper] ^= difference << np.uint64(size)
-                words[lower] ^= difference
-        size //= 2
-        mask ^= mask << np.uint64(size)
+def union(words: NDArray[np.uint64], first: int) -> np.uint64:
+    """Of the rows that go together in a dense product."""
+    word = np.uint64(0)
+    for row in range(ROWS):
+        word |= words[np.uint64(first + row)]
+    return word

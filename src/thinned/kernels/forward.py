@@ -4,14 +4,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thinned.jit import inline, routine
-from thinned.kernels.bits import count, lowest, without_lowest
-from thinned.kernels.dense import ROWS, add_product
-from thinned.kernels.layout import BLOCK, Entries, Layer
+from thinned.kernels.bits import count, lowest, union, without_lowest
+from thinned.kernels.dense import add_product
+from thinned.kernels.layout import BLOCK, ROWS, Entries, Layer
 from thinned.kernels.vector import NARROW, Vector, load, prefetch, store, width, zeros
 
 _FEW = 8  # examples, which leave most rows of the weights unread
 _AHEAD = 8  # entries, whose rows of weights are fetched early
-_SAMPLED, _SHARED = 16, 0.7  # examples to judge by; the share of useful terms from which four at a time is faster
+_SAMPLED, _SHARED = 16, 0.62  # examples to judge by; the share of useful terms from which four at a time is faster
 
 
 @inline
@@ -20,21 +20,16 @@ def _finish(layer: Layer, tile: int, total: Vector) -> Vector:
 
 
 @inline
-def _union(survivors: NDArray[np.uint64], first: int) -> np.uint64:
-    return survivors[first] | survivors[first + 1] | survivors[first + 2] | survivors[first + 3]
-
-
-@inline
-def _shared_rows(survivors: NDArray[np.uint64], examples: range, lanes: int) -> int:
-    """How many examples go four at a time: all that can, if their survivors overlap or the tile is narrow."""
+def _shared_rows(survivors: NDArray[np.uint64], examples: range, lanes: int, n_columns: int) -> int:
+    """How many examples go four at a time: all that can, if their survivors overlap or the columns are few."""
     n_rows, apart, together = len(examples) // ROWS * ROWS, 0, 0
     if lanes == NARROW:
         return n_rows
     for first in range(examples.start, examples.start + min(n_rows, _SAMPLED), ROWS):
-        together += ROWS * count(_union(survivors, first))
+        together += ROWS * count(union(survivors, first))
         for example in range(first, first + ROWS):
             apart += count(survivors[example])
-    return n_rows if apart > _SHARED * together else 0
+    return n_rows if apart * lanes > _SHARED * together * n_columns else 0
 
 
 @routine
@@ -42,9 +37,10 @@ def multiply_survivors(layer: Layer, tile: int, examples: range, zero: Vector, p
     """Block by block, so that a block of weights stays in L1 while all the examples go by."""
     weights, inputs, sums = layer.weights.values[tile], layer.below.values, layer.above.values
     column = tile * width(zero)
+    n_columns = min(width(zero), -((column - layer.above.size) // width(piece)) * width(piece))
     for block in range(len(layer.below.survivors)):
         start, survivors = block * BLOCK, layer.below.survivors[block]
-        n_together = _shared_rows(survivors, examples, width(zero))
+        n_together = _shared_rows(survivors, examples, width(zero), n_columns)
         upcoming, credit, example = start + BLOCK, 0, examples.start
         while example < examples.stop:
             n_rows = ROWS if example < examples.start + n_together else 1
@@ -55,8 +51,8 @@ def multiply_survivors(layer: Layer, tile: int, examples: range, zero: Vector, p
             if n_rows == ROWS:
                 for row in range(ROWS):
                     prefetch(inputs, (example + ROWS + row, start), zeros(BLOCK))
-                terms, left = _union(survivors, example), inputs[example:, start:]
-                add_product(sums[example:, column:], left, weights[start:, 0:], terms, width(zero), block == 0, piece)
+                terms, left = union(survivors, example), inputs[example:, start:]
+                add_product(sums[example:, column:], left, weights[start:, 0:], terms, n_columns, block == 0, piece)
             else:
                 prefetch(inputs, (example + ROWS, start), zeros(BLOCK))
                 total = load(sums, (example, column), zero) if block else zero

@@ -1,65 +1,79 @@
 """For a block of a layer's inputs, list the examples in which each one survived."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from thinned.jit import inline, routine
-from thinned.kernels.bits import count, lowest, transpose, without_lowest
-from thinned.kernels.layout import BLOCK, GROUP, Entries, Listing, Scratch, Units
-from thinned.kernels.vector import prefetch, zeros
+from thinned.kernels.bits import count, first_bits, lowest, union, without_lowest
+from thinned.kernels.layout import BLOCK, ROWS, Entries, Floats, Layer, Listing, Scratch
+from thinned.kernels.transpose import transpose_bits
+from thinned.kernels.vector import NARROW, PIECE, WIDE, Vector, prefetch, zeros
 
 u64 = np.uint64
-_DENSE, _DENSE_IF_NARROW = 0.55, 0.08  # the shares of survivors from which it costs less to multiply the zeros too
-_TRANSPOSING = 20  # examples, whose products cost as much as transposing the weights
+_IN_L1, _IN_L2 = 2**13 // WIDE, 256  # examples whose deltas, in one tile, fit there
+_SHORTEST_LIST = 13  # on average, to be worth putting the sums aside between groups
+# Costs, where one term of a dense product over a wide tile is 1. Each pair is for the first layer and for the others.
+_LISTED_TERM, _GATHERING, _TRANSPOSING = (1.65, 2.5), (0.8, 1.7), (0.0, 5.0)
 
 
 @inline
-def _is_dense(units: Units, block: int, n_inputs: int, batch_size: int, narrow: bool) -> bool:
-    n_survivors = 0
-    for example in range(batch_size):
-        n_survivors += count(units.survivors[block, example])
-    if narrow:
-        return n_survivors > _DENSE_IF_NARROW * n_inputs * batch_size
-    return n_survivors > _DENSE * n_inputs * (batch_size + _TRANSPOSING * (units.level > 0))
+def prefetch_group(array: Floats, first: int, column: int, slot: int, group_size: int, stop: int, like: Vector) -> None:
+    """A slot's share of a group's rows, so that they arrive at an even pace while the group before is worked on."""
+    share = group_size // BLOCK
+    for row in range(first + slot * share, min(first + (slot + 1) * share, stop)):
+        prefetch(array, (row, column), like)
 
 
 @inline
-def _bits_by_input(units: Units, block: int, first: int, batch_size: int, words: NDArray[np.uint64]) -> None:
-    for offset in range(BLOCK):
-        words[offset] = units.survivors[block, u64(first + offset)] if first + offset < batch_size else u64(0)
-        if words[offset]:
-            prefetch(units.values, (first + offset, block * BLOCK), zeros(BLOCK))
-            if len(units.deltas):
-                prefetch(units.deltas, (first + offset, block * BLOCK), zeros(BLOCK))
-    transpose(words)
+def _is_dense(layer: Layer, n_inputs: int, n_survivors: int, n_dense_terms: int) -> bool:
+    (n_tiles, _, lanes), kind = layer.weights.values.shape, min(layer.below.level, 1)
+    if lanes == NARROW:  # listing would cost more than the products
+        return True
+    filled = -(-layer.above.size // PIECE) * PIECE / WIDE
+    dense = filled * ((1 + kind) * n_dense_terms + _TRANSPOSING[kind] * n_inputs)
+    return dense < n_survivors * (n_tiles * _LISTED_TERM[kind] + _GATHERING[kind])
 
 
 @routine
-def gather_survivors(units: Units, block: int, batch_size: int, narrow: bool, scratch: Scratch) -> Listing:
-    """`narrow` tells whether the layer's tiles are."""
-    start = block * BLOCK
-    n_inputs = min(BLOCK, units.size - start)
+def gather_survivors(layer: Layer, block: int, batch_size: int, scratch: Scratch) -> Listing:
+    """Above the first layer, each list is padded to a multiple of `ROWS` with the deltas' row of zeros."""
+    units, start, n_words = layer.below, block * BLOCK, -(-batch_size // BLOCK)
+    n_inputs, n_survivors, n_dense_terms = min(BLOCK, units.size - start), 0, 0
+    for word in range(n_words):
+        words = scratch.words[word]
+        transpose_bits(units.survivors[block, word * BLOCK :], words)
+        for slot in range(BLOCK):
+            words[slot] &= first_bits(batch_size - word * BLOCK)
+            n_survivors += count(words[slot])
+        for slot in range(0, BLOCK, ROWS):
+            n_dense_terms += ROWS * count(union(words, slot))
     for slot in range(n_inputs):
-        scratch.inputs[slot], scratch.bounds[slot + 1] = start + slot, 0
-    if _is_dense(units, block, n_inputs, batch_size, narrow):
-        return Listing(n_inputs, 1, batch_size, True)
+        scratch.inputs[slot] = start + slot
+    if _is_dense(layer, n_inputs, n_survivors, n_dense_terms):
+        return Listing(n_inputs, batch_size, 0)
 
-    position, n_lists = u64(0), 0
-    for group_start in range(0, batch_size, GROUP):
-        firsts = range(group_start, min(group_start + GROUP, batch_size), BLOCK)
-        for word, first in enumerate(firsts):
-            _bits_by_input(units, block, first, batch_size, scratch.words[word])
+    group_size = _IN_L1
+    while group_size < _IN_L2 and n_survivors < _SHORTEST_LIST * n_inputs * -(-batch_size // group_size):
+        group_size *= 2
+    position, n_lists, spare = u64(0), 0, u64(ROWS - 1 if units.level else 0)
+    for example in range(min(group_size, batch_size)):
+        prefetch(units.values, (example, start), zeros(BLOCK))
+    for first in range(0, batch_size, group_size):
+        last = min(first + group_size, batch_size)
         for slot in range(n_inputs):
-            for word, first in enumerate(firsts):
+            prefetch_group(units.values, last, start, slot, group_size, batch_size, zeros(BLOCK))
+            for word in range(u64(first) // u64(BLOCK), u64(last + BLOCK - 1) // u64(BLOCK)):
                 remaining = scratch.words[word, slot]
                 while remaining:
-                    example = u64(first) + lowest(remaining)
+                    example = word * u64(BLOCK) + lowest(remaining)
                     scratch.examples[position] = example
                     scratch.values[position] = units.values[example, u64(start + slot)]
                     position, remaining = position + u64(1), without_lowest(remaining)
-            n_lists += 1
+            for extra in range(ROWS):
+                scratch.examples[position + u64(extra)] = len(units.deltas) - 1
+                scratch.values[position + u64(extra)] = 0
+            position, n_lists = (position + spare) & ~spare, n_lists + 1
             scratch.bounds[n_lists] = position
-    return Listing(n_inputs, n_lists // n_inputs, batch_size, False)
+    return Listing(n_inputs, batch_size, group_size)
 
 
 @routine
@@ -74,4 +88,4 @@ def gather_entries(entries: Entries, block: int, batch_size: int, lazy: bool, sc
             scratch.examples[position], scratch.values[position] = entries.examples[entry], entries.values[entry]
             position, entry = position + 1, entries.following[entry]
         scratch.inputs[slot], scratch.bounds[slot + 1] = unit, position
-    return Listing(n_inputs, 1, batch_size, False)
+    return Listing(n_inputs, batch_size, batch_size)

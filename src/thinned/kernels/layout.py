@@ -9,7 +9,7 @@ Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 
 BLOCK = 64  # inputs per block: one word of survivor bits, and a piece of weights that fits in L1
-GROUP = 4 * BLOCK  # examples that go backward together: their deltas in one tile fit in L2
+ROWS = 4  # that share a load in a dense product, or the shuffles that finish their dot products in a listed one
 IDENTITY, RELU, LOGISTIC, TANH = range(4)
 TRAIN, PREDICT, SAMPLE = range(3)  # SAMPLE passes all rows through one and the same thinned net
 SQUARED_ERROR, BINARY_ENTROPY, SOFTMAX_ENTROPY = range(3)
@@ -23,7 +23,7 @@ class Units(NamedTuple):
     activation: int
     values: Floats  # (examples, padded size), after the activation and the noise
     survivors: NDArray[np.uint64]  # (blocks, examples): a bit for each unit that can affect the result
-    deltas: Floats  # like values: the slope of activation × noise, then that times the loss gradient
+    deltas: Floats  # like values, plus a row of zeros: the slope of activation × noise, then × the loss gradient
     threshold: np.uint32  # these three describe the noise; see `masks`
     gain: np.float32
     gaussian: bool
@@ -83,23 +83,22 @@ class Listing(NamedTuple):
     """The lists that `Scratch` holds for one block: one for each input, within each group of examples."""
 
     n_inputs: int
-    n_groups: int
     batch_size: int
-    dense: bool  # the lists are empty, as the block is multiplied out, zeros and all
+    group_size: int  # 0 where there are no lists, as the block is multiplied out
 
 
 class Scratch(NamedTuple):
     """A thread's own space: chiefly, for each input of one block, the examples in which it survived."""
 
-    noise: Floats  # (BLOCK,)
+    noise: Floats  # (units,): one example's
     inputs: NDArray[np.int64]  # (BLOCK,)
-    words: NDArray[np.uint64]  # (GROUP // BLOCK, BLOCK): each input's survivor bits
+    words: NDArray[np.uint64]  # (examples / BLOCK, BLOCK): each input's survivor bits
     bounds: NDArray[np.int64]  # where each list starts in the next three
     examples: NDArray[np.uint32]
     values: Floats
     gradients: Floats  # of the loss, with respect to those values
     partial: Floats  # (BLOCK, WIDE): the weights' gradients, from one group of examples to the next
-    transposed: Floats  # (WIDE, BLOCK): a dense block's weights in one tile
+    transposed: Floats  # (WIDE, BLOCK): a dense block's weights in one tile, or their gradients
     by_example: Floats  # (examples, BLOCK): a dense block's `gradients`
 
 

@@ -4,15 +4,13 @@ import numpy as np
 
 from thinned.elementary import exp, log, logistic
 from thinned.jit import inline, routine
-from thinned.kernels.layout import BINARY_ENTROPY, SOFTMAX_ENTROPY, TRAIN, Batch, Floats, Job, Rows, Units
+from thinned.kernels.bits import first_bits
+from thinned.kernels.layout import BINARY_ENTROPY, BLOCK, SOFTMAX_ENTROPY, TRAIN, Batch, Floats, Job, Rows, Units
+from thinned.kernels.vector import LINE, flush, load, only, prefetch, store, zeros
 
 f32 = np.float32
-
-
-@inline
-def _unless_negligible(error: f32) -> f32:
-    """An error this small teaches nothing, and its products would be slow subnormals."""
-    return f32(0) if abs(error) < f32(1e-10) else error
+_AHEAD = 8  # rows to prefetch, as shuffled ones come from all over the memory
+_NEGLIGIBLE = f32(1e-10)  # an error this small teaches nothing, and its products would be slow subnormals
 
 
 @inline
@@ -21,12 +19,18 @@ def _softmax_entropy(outputs: Floats, label: int, deltas: Floats, share: f32) ->
     for unit in range(len(outputs)):
         top = max(top, outputs[unit])
     for unit in range(len(outputs)):
-        deltas[unit] = exp(outputs[unit] - top)
+        deltas[unit] = outputs[unit] - top
+    starts = range(0, len(outputs), BLOCK)  # whole blocks, as a loop over a few classes would not be vectorised
+    for start in starts:
+        for lane in range(BLOCK):
+            deltas[np.uint64(start + lane)] = exp(deltas[np.uint64(start + lane)])
     total = f32(0)
     for unit in range(len(outputs)):
         total += deltas[unit]
-    for unit in range(len(outputs)):
-        deltas[unit] = share * _unless_negligible(deltas[unit] / total - f32(unit == label))
+    deltas[label] -= total
+    for start in starts:
+        errors = flush(load(deltas, (start,), zeros(BLOCK)) * (f32(1) / total), _NEGLIGIBLE)
+        store(deltas, (start,), only(share * errors, first_bits(len(outputs) - start)))
     return log(total) + top - outputs[label]
 
 
@@ -35,7 +39,8 @@ def _binary_entropy(outputs: Floats, targets: Floats, deltas: Floats, share: f32
     loss = f32(0)
     for unit in range(len(outputs)):
         z = outputs[unit]
-        deltas[unit] = share * _unless_negligible(logistic(z) - targets[unit])
+        error = logistic(z) - targets[unit]
+        deltas[unit] = f32(0) if abs(error) < _NEGLIGIBLE else share * error
         loss += max(z, f32(0)) - z * targets[unit] + log(f32(1) + exp(-abs(z)))
     return loss
 
@@ -59,6 +64,10 @@ def deliver(top: Units, data: Rows, job: Job, batch: Batch, examples: range) -> 
             for unit in range(len(outputs)):
                 result[unit] = outputs[unit]
             continue
+        upcoming = job.order[min(batch.start + example + _AHEAD, len(job.order) - 1)]
+        prefetch(data.weights, (upcoming,), zeros(LINE))
+        prefetch(data.labels, (upcoming,), zeros(LINE))
+        prefetch(data.targets, (upcoming, 0), zeros(LINE))
         row, deltas = job.order[batch.start + example], top.deltas[example]
         share = data.weights[row] / f32(batch.size)
         if job.loss == SOFTMAX_ENTROPY:

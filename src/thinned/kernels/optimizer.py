@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from thinned.jit import inline, routine
-from thinned.kernels.layout import Parameters, Rule
-from thinned.kernels.vector import Vector, flush, load, prefetch, shrink, sqrt, store
+from thinned.kernels.layout import Floats, Layer, Parameters, Rule
+from thinned.kernels.vector import LINE, Vector, flush, load, prefetch_close, shrink, sqrt, store, zeros
 
 f32 = np.float32
 ADAM_EPSILON = 1e-8
+PAIR = 2 * LINE
 
 
 class Update(NamedTuple):
@@ -26,13 +27,15 @@ class Update(NamedTuple):
     l2_slope: f32
     kept: f32  # by decoupled decay
     l1: f32
+    unscale: f32  # from true weights to stored ones: all rows decay through the scale when the update is lazy
+    has_l1: bool
     tidy: bool
 
 
 @routine
-def plan_update(rule: Rule, rate: float, step: int, strength: float) -> Update:
-    """`strength` scales the penalties: 1 for weights, 0 for biases."""
-    count = float(step + 1)
+def plan_update(rule: Rule, rate: float, step: int, strength: float, lazy_scale: f32) -> Update:
+    """`strength` scales the penalties: 1 for weights, 0 for biases. `lazy_scale` is 0 unless the update is lazy."""
+    count, kept = float(step + 1), f32(1 - strength * rate * rule.weight_decay)
     return Update(
         rule.adam,
         f32(rate),
@@ -43,25 +46,27 @@ def plan_update(rule: Rule, rate: float, step: int, strength: float) -> Update:
         f32(1 / (1 - rule.momentum**count)),
         f32(1 / np.sqrt(1 - rule.beta_2**count)),
         f32(strength * 2 * rule.l2),
-        f32(1 - strength * rate * rule.weight_decay),
+        kept,
         f32(strength * rule.l1 / (1 if rule.adam else 1 - rule.momentum)),
+        f32(1) / (lazy_scale * kept) if lazy_scale else f32(1),
+        strength * rule.l1 > 0,
         step % 16 == 0,  # nothing decays from the limits below to a subnormal in so few steps
     )
 
 
 @inline
-def prefetch_state(state: Parameters, tile: int, row: int, update: Update, zero: Vector) -> None:
-    at = (tile, row, 0)
-    prefetch(state.values, at, zero)
-    prefetch(state.velocity, at, zero)
-    if update.adam:
-        prefetch(state.variance, at, zero)
+def prefetch_state(state: Parameters, tile: int, row: int, n_outputs: int, update: Update) -> None:
+    for lane in range(0, n_outputs, 2 * LINE):
+        at = (tile, row, lane)
+        prefetch_close(state.values, at, zeros(PAIR))
+        prefetch_close(state.velocity, at, zeros(PAIR))
+        if update.adam:
+            prefetch_close(state.variance, at, zeros(PAIR))
 
 
 @inline
-def updated(weights: Vector, gradient: Vector, state: Parameters, tile: int, row: int, update: Update) -> Vector:
+def updated(weights: Vector, gradient: Vector, state: Parameters, at: tuple[int, int, int], update: Update) -> Vector:
     """The new weights, for the caller to store. The moments in `state` move on."""
-    at = (tile, row, 0)
     gradient += update.l2_slope * weights
     velocity = update.momentum * load(state.velocity, at, weights)
     if update.adam:
@@ -70,14 +75,32 @@ def updated(weights: Vector, gradient: Vector, state: Parameters, tile: int, row
         store(state.variance, at, flush(variance, 1e-32) if update.tidy else variance)
         rate = update.rate / (sqrt(variance) * update.deviation_gain + ADAM_EPSILON)
         weights = update.kept * weights - rate * (velocity * update.velocity_gain)
-        if update.l1:
+        if update.has_l1:
             weights = shrink(weights, rate * update.l1)
     else:
         velocity += gradient
         weights = update.kept * weights - update.rate * velocity
-        if update.l1:
+        if update.has_l1:
             weights = shrink(weights, update.rate * update.l1)
     if update.tidy:
         weights, velocity = flush(weights, 1e-16), flush(velocity, 1e-16)
     store(state.velocity, at, velocity)
     return weights
+
+
+@inline
+def update_weights(layer: Layer, tile: int, block: int, row: int, gradient: Floats, update: Update) -> None:
+    """One row of one tile, a cache line at a time, so that a tile's padding costs nothing."""
+    state, line = layer.weights, zeros(LINE)
+    column = tile * state.values.shape[2]
+    for lane in range(0, min(state.values.shape[2], layer.above.size - column), LINE):
+        at = (tile, row, lane)
+        weights = load(state.values, at, line) * load(layer.scale, (column + lane,), line)
+        weights = updated(weights, load(gradient, (lane,), line), state, at, update)
+        store(state.values, at, weights * update.unscale)
+        if layer.max_norm > 0:
+            store(
+                layer.squares,
+                (block, column + lane),
+                load(layer.squares, (block, column + lane), line) + weights * weights,
+            )

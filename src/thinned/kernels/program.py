@@ -4,13 +4,15 @@ A batch's phases are input, forward (one per layer) and loss; in training, backw
 finish follow. How a phase is cut into tasks never changes the order of a sum.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from thinned.jit import inline, kernel
 from thinned.kernels.layout import BLOCK, TRAIN, Batch, Entries, Job, Layer, Rows, Rule, Scratch
 from thinned.kernels.losses import deliver
-from thinned.kernels.records import record_at
+from thinned.kernels.records import layer_at
 from thinned.kernels.tasks import backward, finish, forward, is_listed, is_wide
 from thinned.kernels.team import Board, first_ticket, next_ticket, wait_for
 from thinned.kernels.thin import copy_rows, list_entries, thin
@@ -58,20 +60,16 @@ def _cut(kind: int, layer: Layer, level: int, depth: int, listed: bool, size: in
         return pieces, 1 if level else min(tiles, _ceil_div(wanted, pieces))
     if kind == _FINISH:
         return depth, threads
-    return 1, 1 if listed and kind == _INPUT else threads
+    if kind == _INPUT:
+        return 1, 1 if listed else max(threads, _ceil_div(size, 2 * _FEWEST_EXAMPLES))
+    return 1, threads
 
 
 @kernel
-def run(
-    table: NDArray[np.int64],
-    like: Layer,
-    entries: Entries,
-    data: Rows,
-    rule: Rule,
-    job: Job,
-    scratch: Scratch,
-    board: Board,
-) -> None:
+def run(table: NDArray[np.int64], arguments: tuple[tuple[Any, ...], ...], board: Board) -> None:
+    """The named tuples come as plain ones, as Numba takes longer to check their names than to predict a row."""
+    entries, data, rule = Entries(*arguments[0]), Rows(*arguments[1]), Rule(*arguments[2])
+    job, scratch = Job(*arguments[3]), Scratch(*arguments[4])
     depth, training = len(table), job.mode == TRAIN
     ticket, phase_start = first_ticket(board), 0
     for number in range(_ceil_div(len(job.order), job.batch_size)):
@@ -81,7 +79,7 @@ def run(
         batch = Batch(job.mode, job.seed, step, start, len(rows), rate)
         for phase in range(2 * depth + 3 if training else depth + 2):
             kind, level = _phase(phase, depth)
-            layer, listed = record_at(table, level, like), is_listed(level, entries)
+            layer, listed = layer_at(table, level), is_listed(level, entries)
             pieces, parts = _cut(kind, layer, level, depth, listed, batch.size, job.n_threads)
             while ticket < phase_start + pieces * parts:
                 if not wait_for(board, phase_start):
@@ -105,7 +103,7 @@ def run(
                     tiles = _part(len(layer.weights.values), parts, part)
                     backward(layer, level, entries, rule, batch, blocks, tiles, scratch)
                 else:
-                    finished = record_at(table, piece, like)
-                    finish(finished, piece, rule, batch, _part(len(finished.weights.values), parts, part))
+                    finished = layer_at(table, piece)
+                    finish(finished, piece, rule, batch, _part(len(finished.weights.values), parts, part), scratch)
                 ticket = next_ticket(board)
             phase_start += pieces * parts

@@ -3,13 +3,15 @@
 import numpy as np
 
 from thinned.jit import inline, pasted
-from thinned.kernels.backward import complete_deltas, finish_tile, learn_tile
-from thinned.kernels.dense import input_gradients, weight_gradients
+from thinned.kernels.backward import complete_deltas, finish_tile, learn_listed_tile
+from thinned.kernels.dense import input_gradients, learn_dense_tile
 from thinned.kernels.forward import multiply_entries, multiply_survivors
 from thinned.kernels.gather import gather_entries, gather_survivors
 from thinned.kernels.layout import BLOCK, Batch, Entries, Layer, Rule, Scratch
 from thinned.kernels.optimizer import plan_update
 from thinned.kernels.vector import NARROW, PIECE, WIDE, zeros
+
+f32 = np.float32
 
 
 @inline
@@ -45,35 +47,30 @@ def forward(layer: Layer, level: int, entries: Entries, piece: int, examples: ra
 def backward(
     layer: Layer, level: int, entries: Entries, rule: Rule, batch: Batch, blocks: range, tiles: range, scratch: Scratch
 ) -> None:
-    update = plan_update(rule, batch.rate * layer.rate_factor, batch.step, 1.0)
     lazy = level == 0 and rule.lazy
+    update = plan_update(rule, batch.rate * layer.rate_factor, batch.step, 1.0, layer.scale[0] if lazy else f32(0))
     for block in blocks:
         if is_listed(level, entries):
             listing = gather_entries(entries, block, batch.size, lazy, scratch)
         else:
-            listing = gather_survivors(layer.below, block, batch.size, not is_wide(layer), scratch)
+            listing = gather_survivors(layer, block, batch.size, scratch)
         for tile in tiles:
-            if listing.dense and level > 0:
-                input_gradients(layer, tile, listing, scratch)
-            if is_wide(layer):
-                if listing.dense:
-                    weight_gradients(layer, tile, listing, scratch, update, zeros(WIDE), zeros(PIECE))
-                learn_tile(layer, tile, block, listing, scratch, update, lazy, zeros(WIDE))
+            if not listing.group_size:
+                if level > 0:
+                    input_gradients(layer, tile, block, listing, scratch)
+                learn_dense_tile(layer, tile, block, listing, scratch, update)
+            elif is_wide(layer):
+                learn_listed_tile(layer, tile, block, listing, scratch, update, zeros(WIDE))
             else:
-                if listing.dense:
-                    weight_gradients(layer, tile, listing, scratch, update, zeros(NARROW), zeros(NARROW))
-                learn_tile(layer, tile, block, listing, scratch, update, lazy, zeros(NARROW))
+                learn_listed_tile(layer, tile, block, listing, scratch, update, zeros(NARROW))
         if level > 0:
             complete_deltas(layer.below, listing, scratch)
 
 
 @pasted
-def finish(layer: Layer, level: int, rule: Rule, batch: Batch, tiles: range) -> None:
+def finish(layer: Layer, level: int, rule: Rule, batch: Batch, tiles: range, scratch: Scratch) -> None:
     rate = batch.rate * layer.rate_factor
-    update = plan_update(rule, rate, batch.step, 0.0)
-    lazy_kept = np.float32(1 - rate * rule.weight_decay if level == 0 and rule.lazy else 1)
+    update = plan_update(rule, rate, batch.step, 0.0, f32(0))
+    lazy_kept = f32(1 - rate * rule.weight_decay if level == 0 and rule.lazy else 1)
     for tile in tiles:
-        if is_wide(layer):
-            finish_tile(layer, tile, batch.size, update, lazy_kept, zeros(WIDE))
-        else:
-            finish_tile(layer, tile, batch.size, update, lazy_kept, zeros(NARROW))
+        finish_tile(layer, tile, batch.size, scratch, update, lazy_kept)

@@ -79,6 +79,8 @@ def run_team(n_threads: int, work: Callable[[Board, int], None]) -> None:
     The threads end with the call, which leaves nothing behind for a fork to break.
     """
     board = np.zeros(_ABORTED + 16, np.int64)
+    if n_threads == 1:
+        return work(board, 0)
     errors: list[BaseException] = []
 
     def run(member: int) -> None:
@@ -96,6 +98,7 @@ def run_team(n_threads: int, work: Callable[[Board, int], None]) -> None:
         helper.join()
     if errors:
         raise errors[0]
+    return None
 
 
 def share_out(n_threads: int, work: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:

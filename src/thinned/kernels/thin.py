@@ -7,7 +7,7 @@ from thinned.elementary import logistic, tanh
 from thinned.jit import inline, routine
 from thinned.kernels.bits import first_bits
 from thinned.kernels.layout import BLOCK, LOGISTIC, PREDICT, RELU, TANH, TRAIN, Batch, Entries, Floats, Rows, Units
-from thinned.kernels.vector import Vector, load, nonzero_bits, prefetch, store, where_positive, zeros
+from thinned.kernels.vector import Vector, load, nonzero_bits, only, prefetch, store, where_positive, zeros
 from thinned.masks import example_key, fill_noise, noise_factor
 
 f32 = np.float32
@@ -21,14 +21,15 @@ def _key(batch: Batch, level: int, example: int) -> u64:
 
 
 @inline
-def _noise(units: Units, batch: Batch, key: u64, start: int, factors: Floats) -> Vector:
+def _noise(units: Units, batch: Batch, key: u64, start: int, factors: Floats, is_new: bool) -> Vector:
     zero = zeros(BLOCK)
     if batch.mode == PREDICT:
         return zero + units.test_gain
     if not (units.gaussian or units.threshold):
         return zero + units.gain
-    fill_noise(factors[:BLOCK], key, start, units.threshold, units.gain, units.gaussian)
-    return load(factors, (0,), zero)
+    if is_new:
+        fill_noise(factors[start:][:BLOCK], key, start, units.threshold, units.gain, units.gaussian)
+    return load(factors, (start,), zero)
 
 
 @inline
@@ -55,23 +56,25 @@ def _activate(values: Floats, start: int, activation: int) -> tuple[Vector, Vect
 def thin(units: Units, batch: Batch, examples: range, blocks: range, factors: Floats) -> None:
     """Turn those examples' sums, in those blocks, into what the next layer sees."""
     for example in examples:
-        key = _key(batch, units.level, example)
+        key, is_new = _key(batch, units.level, example), batch.mode == TRAIN or example == examples.start
         for block in blocks:
             start = block * BLOCK
             value, slope = _activate(units.values[example], start, units.activation)
-            noise = _noise(units, batch, key, start, factors)
-            store(units.values, (example, start), value * noise)
-            survivors = nonzero_bits(value * noise)
+            noise, real = _noise(units, batch, key, start, factors, is_new), first_bits(units.size - start)
+            value = only(value * noise, real)
+            store(units.values, (example, start), value)
+            survivors = nonzero_bits(value)
             if batch.mode == TRAIN and units.level > 0:
-                store(units.deltas, (example, start), slope * noise)
-                survivors |= nonzero_bits(slope * noise)  # tanh(0) is zero, yet passes a gradient
-                for padding in range(units.size, start + BLOCK):
-                    units.deltas[example, padding] = 0
-            units.survivors[block, example] = survivors & first_bits(units.size - start)
+                slope = only(slope * noise, real)
+                prefetch(units.deltas, (example + 2 * _AHEAD, start), slope)
+                store(units.deltas, (example, start), slope)
+                survivors |= nonzero_bits(slope)  # tanh(0) is zero, yet passes a gradient
+            units.survivors[block, example] = survivors
 
 
 @routine
 def copy_rows(data: Rows, rows: NDArray[np.int64], examples: range, units: Units) -> None:
+    ahead = _AHEAD + 1024 // max(units.size, BLOCK)
     for example in examples:
         row, values = rows[example], units.values[example]
         if len(data.indptr):
@@ -80,7 +83,7 @@ def copy_rows(data: Rows, rows: NDArray[np.int64], examples: range, units: Units
             for entry in range(data.indptr[row], data.indptr[row + 1]):
                 values[u64(data.indices[u64(entry)])] = data.data[u64(entry)]
         else:
-            source, upcoming = data.dense[row], rows[min(example + _AHEAD, len(rows) - 1)]
+            source, upcoming = data.dense[row], rows[min(example + ahead, len(rows) - 1)]
             for start in range(0, len(source), BLOCK):
                 prefetch(data.dense, (upcoming, start), zeros(BLOCK))
             for unit in range(len(source)):

@@ -18,10 +18,10 @@ from numba.extending import intrinsic, models, overload, register_model
 Vector = Any  # for annotations: its values exist only inside compiled code
 
 LINE = 16  # float32 lanes in a cache line
-_REGISTER = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
-WIDE = 8 * _REGISTER  # eight independent sums hide the latency of a multiply-add
+REGISTER = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
+WIDE = 8 * REGISTER  # eight independent sums hide the latency of a multiply-add
 NARROW = LINE
-PIECE = 64 if _REGISTER == 16 else 16  # of a wide tile, such that four rows of it fill half the registers
+PIECE = 64 if REGISTER == 16 else 16  # of a wide tile, such that four rows of it fill half the registers
 
 _FLAGS = ("contract",)
 _i32 = ir.IntType(32)
@@ -39,8 +39,8 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(ir.FloatType(), vector.lanes))
 
 
-def _shuffle(builder: Any, vector: Any, lanes: Any) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_i32, len(lanes)), list(lanes)))
+def shuffle(builder: Any, vector: Any, lanes: Any, second: Any = None) -> Any:
+    return builder.shuffle_vector(vector, second or vector, ir.Constant(ir.VectorType(_i32, len(lanes)), list(lanes)))
 
 
 def _as_vector(context: Any, builder: Any, value: Any, kind: Any, lanes: int) -> Any:
@@ -48,7 +48,7 @@ def _as_vector(context: Any, builder: Any, value: Any, kind: Any, lanes: int) ->
         return value
     empty = ir.Constant(ir.VectorType(ir.FloatType(), 1), None)
     single = builder.insert_element(empty, context.cast(builder, value, kind, types.float32), _i32(0))
-    return _shuffle(builder, single, [0] * lanes)
+    return shuffle(builder, single, [0] * lanes)
 
 
 def _lanewise(emit: Callable[..., Any]) -> Callable[[Any], Any]:
@@ -135,22 +135,48 @@ def width(typing_context: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def dot(typing_context: Any, a: Any, b: Any) -> Any:
-    """The dot product, summed in a fixed order: register by register, then half onto half."""
+def folded_product(typing_context: Any, a: Any, b: Any) -> Any:
+    """One register whose lanes add up to the dot product."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         total = None
-        for start in range(0, a.lanes, _REGISTER):
-            parts = (_shuffle(builder, value, range(start, start + _REGISTER)) for value in arguments)
+        for start in range(0, a.lanes, REGISTER):
+            parts = (shuffle(builder, value, range(start, start + REGISTER)) for value in arguments)
             product = builder.fmul(*parts, flags=_FLAGS)
             total = product if total is None else builder.fadd(product, total, flags=_FLAGS)
-        lanes = _REGISTER
-        while lanes := lanes // 2:
-            halves = (_shuffle(builder, total, range(start, start + lanes)) for start in (0, lanes))
-            total = builder.fadd(*halves)
-        return builder.extract_element(total, _i32(0))
+        return total
 
-    return types.float32(a, b), generate
+    return VectorType(REGISTER)(a, b), generate
+
+
+@intrinsic
+def totals(typing_context: Any, registers: Any) -> Any:
+    """Lane i is the sum of the ith register of a tuple, half onto half. Together they share the shuffles."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        parts, run = cgutils.unpack_tuple(builder, arguments[0]), REGISTER  # a run of lanes belongs to one sum
+        while len(parts) > 1:
+            low = [lane for lane in range(2 * REGISTER) if lane % run < run // 2]
+            high, run = [lane + run // 2 for lane in low], run // 2
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [builder.fadd(shuffle(builder, a, low, b), shuffle(builder, a, high, b)) for a, b in pairs]
+        total, firsts = parts[0], range(0, REGISTER, run)
+        while run := run // 2:
+            total = builder.fadd(total, shuffle(builder, total, [lane ^ run for lane in range(REGISTER)]))
+        return shuffle(builder, total, firsts)
+
+    return VectorType(len(registers))(registers), generate
+
+
+@intrinsic
+def only(typing_context: Any, vector: Any, word: Any) -> Any:
+    """A 64-lane vector with zeros where the word's bits are not set."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kept = builder.bitcast(arguments[1], ir.VectorType(ir.IntType(1), 64))
+        return builder.select(kept, arguments[0], ir.Constant(arguments[0].type, None))
+
+    return vector(vector, types.uint64), generate
 
 
 @intrinsic
@@ -164,17 +190,22 @@ def nonzero_bits(typing_context: Any, vector: Any) -> Any:
     return types.uint64(vector), generate
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, lanes: int) -> Any:
-    """Where `array[index]` is. With NUMBA_BOUNDSCHECK on, that many lanes must lie within its last axis."""
-    kind, index_kind = signature.args[:2]
-    array = context.make_array(kind)(context, builder, arguments[0])
-    parts = zip(cgutils.unpack_tuple(builder, arguments[1]), index_kind, strict=True)
-    index = [context.cast(builder, *part, types.intp) for part in parts]
+def pointer(context: Any, builder: Any, kind: Any, array: Any, index: list[Any], lanes: int) -> Any:
+    """To that many lanes at `array[index]`. With NUMBA_BOUNDSCHECK on, they must lie within its last axis."""
+    array = context.make_array(kind)(context, builder, array)
     if lanes and numba.config.BOUNDSCHECK:
         end = [*index[:-1], builder.add(index[-1], index[-1].type(lanes - 1))]
         for corner in (index, end):
             cgutils.get_item_pointer(context, builder, kind, array, corner, boundscheck=True)
-    return cgutils.get_item_pointer(context, builder, kind, array, index)
+    start = cgutils.get_item_pointer(context, builder, kind, array, index)
+    return builder.bitcast(start, ir.VectorType(context.get_data_type(kind.dtype), lanes or 1).as_pointer())
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, lanes: int) -> Any:
+    """The pointer for an intrinsic whose first arguments are an array and an index."""
+    parts = zip(cgutils.unpack_tuple(builder, arguments[1]), signature.args[1], strict=True)
+    index = [context.cast(builder, *part, types.intp) for part in parts]
+    return pointer(context, builder, signature.args[0], arguments[0], index, lanes)
 
 
 @intrinsic
@@ -182,8 +213,7 @@ def load(typing_context: Any, array: Any, index: Any, like: Any) -> Any:
     """The lanes that start at `array[index]`, as many as `like` has."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments, like.lanes)
-        return builder.load(builder.bitcast(address, arguments[2].type.as_pointer()), align=4)
+        return builder.load(_address(context, builder, signature, arguments, like.lanes), align=4)
 
     return like(array, index, like), generate
 
@@ -191,21 +221,24 @@ def load(typing_context: Any, array: Any, index: Any, like: Any) -> Any:
 @intrinsic
 def store(typing_context: Any, array: Any, index: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments, vector.lanes)
-        builder.store(arguments[2], builder.bitcast(address, arguments[2].type.as_pointer()), align=4)
+        builder.store(arguments[2], _address(context, builder, signature, arguments, vector.lanes), align=4)
 
     return types.void(array, index, vector), generate
 
 
-@intrinsic
-def prefetch(typing_context: Any, array: Any, index: Any, like: Any) -> Any:
-    """Start fetching what `load` would read into the L2 cache. A mere hint, so any index is safe."""
+def _prefetcher(locality: int) -> Any:
+    def define(typing_context: Any, array: Any, index: Any, like: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            start = builder.bitcast(_address(context, builder, signature, arguments, 0), cgutils.voidptr_t)
+            hint = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _i32, _i32, _i32])
+            function = cgutils.get_or_insert_function(builder.module, hint, "llvm.prefetch.p0")
+            for lane in range(0, like.lanes, LINE):
+                builder.call(function, [builder.gep(start, [_i32(4 * lane)]), _i32(0), _i32(locality), _i32(1)])
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        start = builder.bitcast(_address(context, builder, signature, arguments, 0), cgutils.voidptr_t)
-        hint = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _i32, _i32, _i32])
-        function = cgutils.get_or_insert_function(builder.module, hint, "llvm.prefetch.p0")
-        for lane in range(0, like.lanes, LINE):
-            builder.call(function, [builder.gep(start, [_i32(4 * lane)]), _i32(0), _i32(2), _i32(1)])
+        return types.void(array, index, like), generate
 
-    return types.void(array, index, like), generate
+    return intrinsic(define)
+
+
+# These start to fetch what `load` would read, into the L2 cache or into L1. They are mere hints, so any index is safe.
+prefetch, prefetch_close = _prefetcher(2), _prefetcher(3)

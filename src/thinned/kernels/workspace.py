@@ -8,8 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thinned.kernels import layout, program
-from thinned.kernels.dense import ROWS
-from thinned.kernels.layout import BLOCK, PREDICT, SAMPLE, TRAIN, Entries, Floats, Job, Layer, Rule, Scratch, Units
+from thinned.kernels.layout import (
+    BLOCK,
+    PREDICT,
+    ROWS,
+    SAMPLE,
+    TRAIN,
+    Entries,
+    Floats,
+    Job,
+    Layer,
+    Rule,
+    Scratch,
+    Units,
+)
 from thinned.kernels.records import tabulate
 from thinned.kernels.rows import CheckedRows
 from thinned.kernels.team import run_team
@@ -19,8 +31,8 @@ from thinned.masks import drop_threshold, noise_gain
 
 ACTIVATIONS = {"identity": layout.IDENTITY, "relu": layout.RELU, "logistic": layout.LOGISTIC, "tanh": layout.TANH}
 LOSSES = {"squared": layout.SQUARED_ERROR, "binary": layout.BINARY_ENTROPY, "softmax": layout.SOFTMAX_ENTROPY}
-LISTED_WIDTH = 2048  # sparse input that is wider is never spread out into dense rows
 
+_LISTED_WIDTH, _LISTED_SHARE = 2048, 0.04  # sparse input that is wider, or emptier, is never spread out into dense rows
 _PREDICTION_BATCH = 256
 # Work is counted in weights × rows.
 _WORK_PER_CALL = 2**34  # a fraction of a second, so that Ctrl-C stays live
@@ -48,8 +60,8 @@ def _units(level: int, count: int, activation: str, noise: Noise, capacity: int,
         size=count,
         activation=ACTIVATIONS[activation if level else "identity"],
         values=aligned_zeros(capacity, padded),
-        survivors=np.zeros((ceil_div(count, BLOCK), capacity), np.uint64),
-        deltas=aligned_zeros(capacity if with_deltas else 0, padded),
+        survivors=np.full((ceil_div(count, BLOCK), capacity), ~np.uint64(0)),  # the outputs' stay so
+        deltas=aligned_zeros(capacity + 1 if with_deltas else 0, padded),
         threshold=np.uint32(drop_threshold(noise.rate)),
         gain=np.float32(1 if noise.classic else noise_gain(noise.rate, noise.gaussian)),
         gaussian=noise.gaussian,
@@ -70,13 +82,14 @@ def _entries(n_starts: int, n_entries: int, n_inputs: int) -> Entries:
     )
 
 
-def _scratch(batch_size: int) -> Scratch:
-    n_positions, n_slots = BLOCK * batch_size, BLOCK if batch_size else 0
+def _scratch(batch_size: int, n_units: int) -> Scratch:
+    n_words, n_slots = ceil_div(batch_size, BLOCK), BLOCK if batch_size else 0
+    n_positions = BLOCK * (batch_size + ROWS * n_words)
     return Scratch(
-        noise=aligned_zeros(BLOCK),
+        noise=aligned_zeros(n_units + BLOCK),
         inputs=np.zeros(BLOCK, np.int64),
-        words=np.zeros((layout.GROUP // BLOCK, BLOCK), np.uint64),
-        bounds=np.zeros(ceil_div(batch_size, layout.GROUP) * BLOCK + 1, np.int64),
+        words=np.zeros((n_words, BLOCK), np.uint64),
+        bounds=np.zeros(n_words * BLOCK + 1, np.int64),
         examples=np.zeros(n_positions, np.uint32),
         values=aligned_zeros(n_positions),
         gradients=aligned_zeros(n_positions),
@@ -107,7 +120,7 @@ class Workspace:
     ) -> None:
         if any(below.n_outputs != above.n_inputs for below, above in pairwise(tiles)):
             raise ValueError(f"layers of shapes {[(t.n_inputs, t.n_outputs) for t in tiles]} do not connect")
-        self._batch_size, capacity = batch_size, max(ceil_div(batch_size, ROWS) * ROWS, _PREDICTION_BATCH)
+        self._batch_size, capacity = batch_size, max(ceil_div(batch_size, BLOCK) * BLOCK, _PREDICTION_BATCH)
         self._n_weights = sum(layer.weights.values.size for layer in tiles)
         levels = [
             _units(level, layer.n_inputs, activation, on, capacity, level > 0 and batch_size > 0)
@@ -183,13 +196,19 @@ class Workspace:
         if data.n_columns != first.below.size:
             raise ValueError(f"X has {data.n_columns} columns, but the net takes {first.below.size}")
         entries = _NO_ENTRIES
-        if data.is_sparse and data.n_columns > LISTED_WIDTH:
+        n_entries = len(data.arrays.data)
+        if data.is_sparse and (
+            data.n_columns > _LISTED_WIDTH or n_entries < _LISTED_SHARE * data.n_rows * data.n_columns
+        ):
             entries = _entries(batch_size + 1, batch_size * data.longest_row + 1, data.n_columns * (job.mode == TRAIN))
         elif rule.lazy:
             raise ValueError("lazy updates need wide sparse input")
         useful = self._n_weights * min(batch_size / _WORK_PER_BATCH, len(job.order) / _WORK_PER_START)
-        job = job._replace(n_threads=max(1, min(job.n_threads, int(useful))))
+        if job.n_threads > max(1, useful):
+            job = job._replace(n_threads=max(1, int(useful)))
         while len(self._scratch) < job.n_threads:
-            self._scratch.append(_scratch(self._batch_size))
-        arguments = (self._table, first, entries, data.arrays, rule, job)
-        run_team(job.n_threads, lambda board, member: program.run(*arguments, self._scratch[member], board))
+            self._scratch.append(_scratch(self._batch_size, max(layer.below.size for layer in self._layers)))
+        shared = (entries[:], data.arrays[:], rule[:], job[:])
+        run_team(
+            job.n_threads, lambda board, member: program.run(self._table, (*shared, self._scratch[member][:]), board)
+        )

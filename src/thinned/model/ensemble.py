@@ -8,8 +8,9 @@ import numpy as np
 from thinned.kernels.layout import Doubles
 from thinned.kernels.rows import Matrix
 from thinned.model.targets import Targets
-from thinned.network import Net
+from thinned.network import Net, Network
 from thinned.seeds import derive_seed
+from thinned.threads import thread_count
 
 _SPREAD_SAMPLES = 16
 
@@ -19,19 +20,20 @@ class Ensemble(NamedTuple):
 
     networks: Sequence[Net]
     targets: Targets
-    n_threads: int
+    n_jobs: int | None
 
     def mean(self, X: Matrix) -> Doubles:
         first, *others = self.networks
-        total = self.targets.predictions(first.outputs(X, self.n_threads))
+        n_threads = self._n_threads(X)
+        total = self.targets.predictions(first.outputs(X, n_threads))
         for network in others:
-            total += self.targets.predictions(network.outputs(X, self.n_threads))
-        return total / len(self.networks)
+            total += self.targets.predictions(network.outputs(X, n_threads))
+        return total / len(self.networks) if others else total
 
     def samples(self, X: Matrix, n_samples: int, seed: int) -> Iterator[Doubles]:
         """One thinned net's predictions at a time. The networks take turns."""
         streams = [
-            network.samples(X, self._seeds(seed, member, n_samples), self.n_threads)
+            network.samples(X, self._seeds(seed, member, n_samples), self._n_threads(X))
             for member, network in enumerate(self.networks)
         ]
         return (self.targets.predictions(next(streams[i % len(streams)])) for i in range(n_samples))
@@ -39,11 +41,16 @@ class Ensemble(NamedTuple):
     def dropout_variance(self, X: Matrix) -> Doubles:
         """How far a thinned net lies from its own whole net, squared and averaged. The masks are always the same."""
         total = np.zeros((X.shape[0], self.targets.n_outputs))
+        n_threads = self._n_threads(X)
         for network in self.networks:
-            whole = self.targets.predictions(network.outputs(X, self.n_threads))
-            for outputs in network.samples(X, range(_SPREAD_SAMPLES), self.n_threads):
+            whole = self.targets.predictions(network.outputs(X, n_threads))
+            for outputs in network.samples(X, range(_SPREAD_SAMPLES), n_threads):
                 total += np.square(self.targets.predictions(outputs) - whole)
         return total / (_SPREAD_SAMPLES * len(self.networks))
+
+    def _n_threads(self, X: Matrix) -> int:
+        """Counting the cores takes as long as a small net's pass over one row."""
+        return 1 if X.shape[0] == 1 and isinstance(self.networks[0], Network) else thread_count(self.n_jobs)
 
     def _seeds(self, seed: int, member: int, n_samples: int) -> Iterator[int]:
         return (derive_seed(seed, "sample", i) for i in range(member, n_samples, len(self.networks)))
