@@ -120,10 +120,11 @@ def test_the_thread_count_changes_no_result(options, n_inputs, density):
             np.testing.assert_array_equal(other[name], array)
 
 
-@pytest.mark.parametrize("n_inputs", [50, 3000])
-def test_sparse_input_gives_the_bits_of_its_dense_twin(n_inputs):
-    recipe = make_recipe(hidden_layer_sizes=(70,), batch_size=16, dropout=0.5, input_dropout=0.2)
-    data = make_examples(100, n_inputs, 3, "softmax", density=0.05)
+@pytest.mark.parametrize(("n_inputs", "density"), [(50, 0.1), (300, 0.02), (3000, 0.05)])
+@pytest.mark.parametrize("width", [20, 70])
+def test_sparse_input_gives_the_bits_of_its_dense_twin(n_inputs, density, width):
+    recipe = make_recipe(hidden_layer_sizes=(width,), batch_size=16, dropout=0.5, input_dropout=0.2)
+    data = make_examples(100, n_inputs, 3, "softmax", density)
     twin = Examples(data.X.toarray(), data.targets, data.weights, data.loss, 3)
     np.testing.assert_array_equal(*(engine_run(recipe, each)[1].network().weights[0] for each in (data, twin)))
 
@@ -137,10 +138,11 @@ def test_maxout_matches_autograd_and_predicts_without_torch(loss):
     np.testing.assert_allclose(engine.network().outputs(data.X), engine.outputs(data, np.arange(50)), atol=1e-5)
 
 
-@pytest.mark.parametrize("dropout", [0.0, 0.6], ids=["dense blocks", "listed blocks"])
-def test_a_batch_of_several_groups_matches_autograd(dropout):
+@pytest.mark.parametrize("rate", [0.0, 0.65, 0.83, 0.95], ids=["dense", "small groups", "middling", "large groups"])
+@pytest.mark.parametrize("options", [{"max_norm": 1.0, **SOLVERS[0]}, SOLVERS[1]], ids=["sgd", "adam"])
+def test_a_batch_of_several_groups_matches_autograd(rate, options):
     recipe = make_recipe(
-        hidden_layer_sizes=(150, 131), activation="tanh", dropout=dropout, batch_size=601, **SOLVERS[0]
+        hidden_layer_sizes=(270, 383), activation="tanh", dropout=rate, input_dropout=rate, batch_size=601, **options
     )
     assert_matches_reference(recipe, make_examples(1300, 67, 18, "softmax"))
 
@@ -154,3 +156,11 @@ def test_a_row_gets_the_same_bits_alone_in_a_batch_and_on_any_thread(activation)
     np.testing.assert_array_equal(np.vstack([network.outputs(X[i : i + 1]) for i in range(9)]), whole[:9])
     np.testing.assert_array_equal(network.outputs(X, n_threads=3), whole)
     np.testing.assert_array_equal(*(list(network.samples(X[:2500], range(14), n)) for n in (1, 3)))
+
+
+def test_a_row_that_overflows_leaves_no_trace_on_later_ones():
+    network = engine_run(make_recipe(hidden_layer_sizes=(130, 40)), make_examples(40, 9, 3, "softmax"))[1].network()
+    X = np.random.default_rng(0).standard_normal((8, 9), np.float32)
+    before = network.outputs(X)
+    assert not np.isfinite(network.outputs(np.full_like(X, np.inf))).any()
+    np.testing.assert_array_equal(network.outputs(X), before)

@@ -5,7 +5,15 @@ import numpy as np
 from thinned.jit import inline, routine
 from thinned.kernels.gather import prefetch_group
 from thinned.kernels.layout import BLOCK, ROWS, Floats, Layer, Listing, Scratch, Units
-from thinned.kernels.optimizer import Update, prefetch_state, update_weights, updated
+from thinned.kernels.optimizer import (
+    FIRST,
+    Update,
+    prefetch_state,
+    true_weights,
+    update_by_lines,
+    update_weights,
+    updated,
+)
 from thinned.kernels.vector import LINE, NARROW, Vector, folded_product, load, prefetch, store, totals, width, zeros
 
 f32 = np.float32
@@ -15,21 +23,23 @@ _AHEAD = 4  # rows to prefetch: without it, large nets train half as fast
 
 @inline
 def _add_term(
-    gradient: Vector, weights: Vector, deltas: Floats, column: int, scratch: Scratch, position: u64
+    gradient: Vector, weights: Vector, deltas: Floats, column: int, scratch: Scratch, position: int
 ) -> tuple[Vector, Vector]:
     """An example's delta is loaded once and used twice: for the weights' gradient, and for the input's."""
-    delta = load(deltas, (scratch.examples[position], column), gradient)
-    return gradient + scratch.values[position] * delta, folded_product(weights, delta)
+    delta = load(deltas, (scratch.examples[u64(position)], column), gradient)
+    return gradient + scratch.values[u64(position)] * delta, folded_product(weights, delta)
 
 
 @routine
-def learn_listed_tile(
-    layer: Layer, tile: int, block: int, listing: Listing, scratch: Scratch, update: Update, zero: Vector
+def learn_strip(
+    layer: Layer, column: int, block: int, listing: Listing, scratch: Scratch, update: Update, zero: Vector
 ) -> None:
-    """Update the listed rows of one tile and, above the first layer, add the tile's part to their inputs' gradients."""
-    (n_inputs, batch_size, group_size), deltas, column = listing, layer.above.deltas, tile * width(zero)
+    """Update the listed rows in a strip of columns. Above the first layer, add its part to the inputs' gradients."""
+    (n_inputs, batch_size, group_size), deltas, lanes = listing, layer.above.deltas, layer.weights.values.shape[2]
+    (tile, lane), (next_tile, next_lane) = divmod(column, lanes), divmod(column + width(zero), lanes)
     propagate = layer.below.level > 0 and width(zero) > NARROW  # there, narrow tiles are always dense
-    n_outputs, n_lists = min(width(zero), layer.above.size - column), 0
+    n_lanes, n_lists = min(width(zero), layer.above.size - column), 0
+    is_full = width(zero) == NARROW or 4 * n_lanes > 3 * width(zero)
     n_fetched = batch_size if group_size < batch_size else 0  # a small batch's deltas stay in L2
     for first in range(0, batch_size, group_size):
         is_last = first + group_size >= batch_size
@@ -37,27 +47,32 @@ def learn_listed_tile(
         for slot in range(n_inputs):
             prefetch_group(deltas, upcoming, upcoming_column, slot, group_size, n_fetched, zero)
             if first == 0:
-                tiles_on, slot_on = (0, slot + _AHEAD) if slot + _AHEAD < n_inputs else (1, slot + _AHEAD - n_inputs)
-                prefetch_state(layer.weights, tile + tiles_on, scratch.inputs[slot_on], n_outputs, update)
+                if slot + _AHEAD < n_inputs:
+                    ahead = (tile, scratch.inputs[slot + _AHEAD], lane)
+                else:
+                    ahead = (next_tile, scratch.inputs[slot + _AHEAD - n_inputs], next_lane)
+                prefetch_state(layer.weights, ahead, n_lanes, update)
+            at, start, stop = (tile, scratch.inputs[slot], lane), scratch.bounds[n_lists], scratch.bounds[n_lists + 1]
             gradient = load(scratch.partial, (slot, 0), zero) if first else zero
-            start, stop = u64(scratch.bounds[n_lists]), u64(scratch.bounds[n_lists + 1])
             if propagate:
-                weights = load(layer.weights.values, (tile, scratch.inputs[slot], 0), zero)
-                weights *= load(layer.scale, (column,), zero)
-                while start < stop:
-                    gradient, a = _add_term(gradient, weights, deltas, column, scratch, start)
-                    gradient, b = _add_term(gradient, weights, deltas, column, scratch, start + u64(1))
-                    gradient, c = _add_term(gradient, weights, deltas, column, scratch, start + u64(2))
-                    gradient, d = _add_term(gradient, weights, deltas, column, scratch, start + u64(3))
-                    earlier = load(scratch.gradients, (start,), zeros(ROWS)) if tile else zeros(ROWS)
-                    store(scratch.gradients, (start,), earlier + totals((a, b, c, d)))
-                    start += u64(ROWS)
+                weights = true_weights(layer, at, zero)
+                for position in range(start, stop, ROWS):
+                    gradient, a = _add_term(gradient, weights, deltas, column, scratch, position)
+                    gradient, b = _add_term(gradient, weights, deltas, column, scratch, position + 1)
+                    gradient, c = _add_term(gradient, weights, deltas, column, scratch, position + 2)
+                    gradient, d = _add_term(gradient, weights, deltas, column, scratch, position + 3)
+                    earlier = load(scratch.gradients, (position,), zeros(ROWS)) if column else zeros(ROWS)
+                    store(scratch.gradients, (position,), earlier + totals((a, b, c, d)))
             else:
                 for position in range(start, stop):
-                    gradient += scratch.values[position] * load(deltas, (scratch.examples[position], column), zero)
-            store(scratch.partial, (0 if is_last else slot, 0), gradient)  # one row, used again, stays in L1
-            if is_last:
-                update_weights(layer, tile, block, scratch.inputs[slot], scratch.partial[0], update)
+                    gradient = _add_term(gradient, zero, deltas, column, scratch, position)[0]
+                weights = true_weights(layer, at, zero) if is_last and is_full else zero
+            if is_last and is_full:
+                update_weights(layer, block, at, weights, gradient, update)
+            else:
+                store(scratch.partial, (slot, 0), gradient)
+                if is_last:
+                    update_by_lines(layer, block, at, n_lanes, scratch.partial[slot], update)
             n_lists += 1
 
 
@@ -90,7 +105,7 @@ def finish_tile(layer: Layer, tile: int, batch_size: int, scratch: Scratch, upda
             gradient += load(layer.above.deltas, (example, tile * lanes + lane), gradient)
         store(scratch.partial, (0, lane), gradient)
     for lane in range(0, lanes, LINE):
-        at, column = (tile, np.int64(0), lane), tile * lanes + lane
+        at, column = (tile, FIRST, lane), tile * lanes + lane
         gradient_line = load(scratch.partial, (0, lane), line)
         store(layer.bias.values, at, updated(load(layer.bias.values, at, line), gradient_line, layer.bias, at, update))
         if layer.max_norm:

@@ -5,7 +5,7 @@ import numpy as np
 from thinned.jit import inline, routine
 from thinned.kernels.bits import first_bits, lowest, union, without_lowest
 from thinned.kernels.layout import BLOCK, ROWS, Floats, Layer, Listing, Scratch
-from thinned.kernels.optimizer import Update, prefetch_state, update_weights
+from thinned.kernels.optimizer import FIRST, Update, prefetch_state, update_by_lines
 from thinned.kernels.transpose import transpose
 from thinned.kernels.vector import NARROW, PIECE, WIDE, Vector, load, prefetch, store, width, zeros
 
@@ -41,29 +41,43 @@ def add_product(
 
 @routine
 def learn_dense_tile(layer: Layer, tile: int, block: int, listing: Listing, scratch: Scratch, update: Update) -> None:
-    """Update a dense block's weights in one tile."""
-    start, batch_size, lanes = block * BLOCK, listing.batch_size, layer.weights.values.shape[2]
-    inputs, deltas = layer.below.values[:, start:], layer.above.deltas[:, tile * lanes :]
-    n_outputs, is_narrow = min(lanes, layer.above.size - tile * lanes), lanes == NARROW
-    # Few outputs would leave most lanes empty, so there the inputs take the lanes, and the result is transposed.
-    left, right, sums = (deltas, inputs, scratch.transposed) if is_narrow else (inputs, deltas, scratch.partial)
-    n_rows, n_columns = (n_outputs, listing.n_inputs) if is_narrow else (listing.n_inputs, n_outputs)
+    """Update a dense block's weights in one wide tile."""
+    (n_inputs, batch_size, _), start = listing, block * BLOCK
+    inputs, deltas = layer.below.values[:, start:], layer.above.deltas[:, tile * WIDE :]
+    n_outputs = min(WIDE, layer.above.size - tile * WIDE)
     for first in range(0, batch_size, BLOCK):
-        for slot in range(0, n_rows, ROWS):
+        is_last = first + BLOCK >= batch_size
+        for slot in range(0, n_inputs, ROWS):
             for row in range(slot, slot + ROWS):
-                if first + BLOCK < batch_size:
+                if is_last:
+                    prefetch_state(layer.weights, (tile, start + ROWS + row, FIRST), n_outputs, update)
+                else:
                     prefetch(deltas, (first + BLOCK + row, 0), zeros(WIDE))
                     prefetch(inputs, (first + BLOCK + row, 0), zeros(BLOCK))
-                else:
-                    prefetch_state(layer.weights, tile, start + row, n_outputs, update)
-            terms = first_bits(batch_size - first) if is_narrow else union(scratch.words[first // BLOCK], slot)
-            add_product(
-                sums[slot:, 0:], left[first:, slot:].T, right[first:], terms, n_columns, not first, zeros(PIECE)
+            terms, left = union(scratch.words[first // BLOCK], slot), inputs[first:, slot:].T
+            add_product(scratch.partial[slot:, 0:], left, deltas[first:], terms, n_outputs, not first, zeros(PIECE))
+            if is_last:
+                for row in range(slot, min(slot + ROWS, n_inputs)):
+                    update_by_lines(layer, block, (tile, start + row, FIRST), n_outputs, scratch.partial[row], update)
+
+
+@routine
+def learn_narrow_tile(layer: Layer, tile: int, block: int, listing: Listing, scratch: Scratch, update: Update) -> None:
+    """Its few outputs would leave most lanes empty, so the inputs take the lanes, and the result is transposed."""
+    (n_inputs, batch_size, _), start = listing, block * BLOCK
+    inputs, deltas = layer.below.values[:, start:], layer.above.deltas[:, tile * NARROW :]
+    n_outputs = min(NARROW, layer.above.size - tile * NARROW)
+    for first in range(0, batch_size, BLOCK):
+        for output in range(0, n_outputs, ROWS):
+            sums, left, terms = (
+                scratch.transposed[output:, 0:],
+                deltas[first:, output:].T,
+                first_bits(batch_size - first),
             )
-    if is_narrow:
-        transpose(scratch.transposed[0:, 0:], scratch.partial, n_outputs, listing.n_inputs)
-    for slot in range(listing.n_inputs):
-        update_weights(layer, tile, block, start + slot, scratch.partial[slot], update)
+            add_product(sums, left, inputs[first:], terms, n_inputs, not first, zeros(PIECE))
+    transpose(scratch.transposed[0:, 0:], scratch.partial, n_outputs, n_inputs)
+    for slot in range(n_inputs):
+        update_by_lines(layer, block, (tile, start + slot, FIRST), n_outputs, scratch.partial[slot], update)
 
 
 @routine

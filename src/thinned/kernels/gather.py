@@ -6,11 +6,11 @@ from thinned.jit import inline, routine
 from thinned.kernels.bits import count, first_bits, lowest, union, without_lowest
 from thinned.kernels.layout import BLOCK, ROWS, Entries, Floats, Layer, Listing, Scratch
 from thinned.kernels.transpose import transpose_bits
-from thinned.kernels.vector import NARROW, PIECE, WIDE, Vector, prefetch, zeros
+from thinned.kernels.vector import NARROW, PIECE, STRIP, WIDE, Vector, prefetch, zeros
 
 u64 = np.uint64
-_IN_L1, _IN_L2 = 2**13 // WIDE, 256  # examples whose deltas, in one tile, fit there
-_SHORTEST_LIST = 13  # on average, to be worth putting the sums aside between groups
+_IN_L1, _IN_L2 = 2**13 // STRIP, 256  # examples whose deltas, in one strip, fit there
+_SHORTEST_LIST = 16  # on average, to be worth putting the sums aside between groups
 # Costs, where one term of a dense product over a wide tile is 1. Each pair is for the first layer and for the others.
 _LISTED_TERM, _GATHERING, _TRANSPOSING = (1.65, 2.5), (0.8, 1.7), (0.0, 5.0)
 

@@ -4,9 +4,8 @@ import numpy as np
 
 from thinned.elementary import exp, log, logistic
 from thinned.jit import inline, routine
-from thinned.kernels.bits import first_bits
 from thinned.kernels.layout import BINARY_ENTROPY, BLOCK, SOFTMAX_ENTROPY, TRAIN, Batch, Floats, Job, Rows, Units
-from thinned.kernels.vector import LINE, flush, load, only, prefetch, store, zeros
+from thinned.kernels.vector import LINE, first_lanes, flush, load, prefetch, store, zeros
 
 f32 = np.float32
 _AHEAD = 8  # rows to prefetch, as shuffled ones come from all over the memory
@@ -30,7 +29,7 @@ def _softmax_entropy(outputs: Floats, label: int, deltas: Floats, share: f32) ->
     deltas[label] -= total
     for start in starts:
         errors = flush(load(deltas, (start,), zeros(BLOCK)) * (f32(1) / total), _NEGLIGIBLE)
-        store(deltas, (start,), only(share * errors, first_bits(len(outputs) - start)))
+        store(deltas, (start,), first_lanes(share * errors, len(outputs) - start))
     return log(total) + top - outputs[label]
 
 

@@ -10,7 +10,9 @@ from thinned.kernels.vector import LINE, Vector, flush, load, prefetch_close, sh
 
 f32 = np.float32
 ADAM_EPSILON = 1e-8
-PAIR = 2 * LINE
+_PAIR = 2 * LINE
+Position = tuple[int, int, int]  # tile, row and lane
+FIRST = np.int64(0)  # in a position; for a literal 0, Numba would compile the callee again
 
 
 class Update(NamedTuple):
@@ -55,17 +57,17 @@ def plan_update(rule: Rule, rate: float, step: int, strength: float, lazy_scale:
 
 
 @inline
-def prefetch_state(state: Parameters, tile: int, row: int, n_outputs: int, update: Update) -> None:
-    for lane in range(0, n_outputs, 2 * LINE):
-        at = (tile, row, lane)
-        prefetch_close(state.values, at, zeros(PAIR))
-        prefetch_close(state.velocity, at, zeros(PAIR))
+def prefetch_state(state: Parameters, start: Position, n_lanes: int, update: Update) -> None:
+    for lane in range(0, n_lanes, _PAIR):
+        at = (start[0], start[1], start[2] + lane)
+        prefetch_close(state.values, at, zeros(_PAIR))
+        prefetch_close(state.velocity, at, zeros(_PAIR))
         if update.adam:
-            prefetch_close(state.variance, at, zeros(PAIR))
+            prefetch_close(state.variance, at, zeros(_PAIR))
 
 
 @inline
-def updated(weights: Vector, gradient: Vector, state: Parameters, at: tuple[int, int, int], update: Update) -> Vector:
+def updated(weights: Vector, gradient: Vector, state: Parameters, at: Position, update: Update) -> Vector:
     """The new weights, for the caller to store. The moments in `state` move on."""
     gradient += update.l2_slope * weights
     velocity = update.momentum * load(state.velocity, at, weights)
@@ -89,18 +91,23 @@ def updated(weights: Vector, gradient: Vector, state: Parameters, at: tuple[int,
 
 
 @inline
-def update_weights(layer: Layer, tile: int, block: int, row: int, gradient: Floats, update: Update) -> None:
-    """One row of one tile, a cache line at a time, so that a tile's padding costs nothing."""
-    state, line = layer.weights, zeros(LINE)
-    column = tile * state.values.shape[2]
-    for lane in range(0, min(state.values.shape[2], layer.above.size - column), LINE):
-        at = (tile, row, lane)
-        weights = load(state.values, at, line) * load(layer.scale, (column + lane,), line)
-        weights = updated(weights, load(gradient, (lane,), line), state, at, update)
-        store(state.values, at, weights * update.unscale)
-        if layer.max_norm > 0:
-            store(
-                layer.squares,
-                (block, column + lane),
-                load(layer.squares, (block, column + lane), line) + weights * weights,
-            )
+def true_weights(layer: Layer, at: Position, like: Vector) -> Vector:
+    column = at[0] * layer.weights.values.shape[2] + at[2]
+    return load(layer.weights.values, at, like) * load(layer.scale, (column,), like)
+
+
+@inline
+def update_weights(layer: Layer, block: int, at: Position, weights: Vector, gradient: Vector, update: Update) -> None:
+    weights = updated(weights, gradient, layer.weights, at, update)
+    store(layer.weights.values, at, weights * update.unscale)
+    if layer.max_norm > 0:
+        place = (block, at[0] * layer.weights.values.shape[2] + at[2])
+        store(layer.squares, place, load(layer.squares, place, weights) + weights * weights)
+
+
+@inline
+def update_by_lines(layer: Layer, block: int, start: Position, n_lanes: int, gradient: Floats, update: Update) -> None:
+    """The same for any number of lanes, which can leave out a tile's padding."""
+    for lane in range(0, n_lanes, LINE):
+        at, line = (start[0], start[1], start[2] + lane), zeros(LINE)
+        update_weights(layer, block, at, true_weights(layer, at, line), load(gradient, (lane,), line), update)

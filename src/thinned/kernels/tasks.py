@@ -3,13 +3,13 @@
 import numpy as np
 
 from thinned.jit import inline, pasted
-from thinned.kernels.backward import complete_deltas, finish_tile, learn_listed_tile
-from thinned.kernels.dense import input_gradients, learn_dense_tile
+from thinned.kernels.backward import complete_deltas, finish_tile, learn_strip
+from thinned.kernels.dense import input_gradients, learn_dense_tile, learn_narrow_tile
 from thinned.kernels.forward import multiply_entries, multiply_survivors
 from thinned.kernels.gather import gather_entries, gather_survivors
 from thinned.kernels.layout import BLOCK, Batch, Entries, Layer, Rule, Scratch
 from thinned.kernels.optimizer import plan_update
-from thinned.kernels.vector import NARROW, PIECE, WIDE, zeros
+from thinned.kernels.vector import NARROW, PIECE, STRIP, WIDE, zeros
 
 f32 = np.float32
 
@@ -55,14 +55,18 @@ def backward(
         else:
             listing = gather_survivors(layer, block, batch.size, scratch)
         for tile in tiles:
-            if not listing.group_size:
+            if listing.group_size and is_wide(layer):
+                for column in range(tile * WIDE, min((tile + 1) * WIDE, layer.above.size), STRIP):
+                    learn_strip(layer, column, block, listing, scratch, update, zeros(STRIP))
+            elif listing.group_size:
+                learn_strip(layer, tile * NARROW, block, listing, scratch, update, zeros(NARROW))
+            else:
                 if level > 0:
                     input_gradients(layer, tile, block, listing, scratch)
-                learn_dense_tile(layer, tile, block, listing, scratch, update)
-            elif is_wide(layer):
-                learn_listed_tile(layer, tile, block, listing, scratch, update, zeros(WIDE))
-            else:
-                learn_listed_tile(layer, tile, block, listing, scratch, update, zeros(NARROW))
+                if is_wide(layer):
+                    learn_dense_tile(layer, tile, block, listing, scratch, update)
+                else:
+                    learn_narrow_tile(layer, tile, block, listing, scratch, update)
         if level > 0:
             complete_deltas(layer.below, listing, scratch)
 

@@ -7,7 +7,7 @@ from thinned.elementary import logistic, tanh
 from thinned.jit import inline, routine
 from thinned.kernels.bits import first_bits
 from thinned.kernels.layout import BLOCK, LOGISTIC, PREDICT, RELU, TANH, TRAIN, Batch, Entries, Floats, Rows, Units
-from thinned.kernels.vector import Vector, load, nonzero_bits, only, prefetch, store, where_positive, zeros
+from thinned.kernels.vector import Vector, first_lanes, load, nonzero_bits, prefetch, store, where_positive, zeros
 from thinned.masks import example_key, fill_noise, noise_factor
 
 f32 = np.float32
@@ -60,16 +60,16 @@ def thin(units: Units, batch: Batch, examples: range, blocks: range, factors: Fl
         for block in blocks:
             start = block * BLOCK
             value, slope = _activate(units.values[example], start, units.activation)
-            noise, real = _noise(units, batch, key, start, factors, is_new), first_bits(units.size - start)
-            value = only(value * noise, real)
-            store(units.values, (example, start), value)
-            survivors = nonzero_bits(value)
+            noise = _noise(units, batch, key, start, factors, is_new)
+            if start + BLOCK > units.size:
+                noise = first_lanes(noise, units.size - start)  # or the padding would learn
+            store(units.values, (example, start), value * noise)
+            survivors = nonzero_bits(value * noise)
             if batch.mode == TRAIN and units.level > 0:
-                slope = only(slope * noise, real)
                 prefetch(units.deltas, (example + 2 * _AHEAD, start), slope)
-                store(units.deltas, (example, start), slope)
-                survivors |= nonzero_bits(slope)  # tanh(0) is zero, yet passes a gradient
-            units.survivors[block, example] = survivors
+                store(units.deltas, (example, start), slope * noise)
+                survivors |= nonzero_bits(slope * noise)  # tanh(0) is zero, yet passes a gradient
+            units.survivors[block, example] = survivors & first_bits(units.size - start)
 
 
 @routine

@@ -37,7 +37,7 @@ def _transpose_square(typing_context: Any, source: Any, target: Any, row: Any, c
 
 @routine
 def transpose(source: Floats, target: Floats, n_rows: int, n_columns: int) -> None:
-    """`target = source[:n_rows, :n_columns].T`, rounded up to whole registers. A row that is missing repeats another."""
+    """`target = source[:n_rows, :n_columns].T`, rounded up to whole registers. Missing rows repeat another."""
     for row in range(0, n_rows, REGISTER):
         for column in range(0, n_columns, REGISTER):
             _transpose_square(source, target, row, column)

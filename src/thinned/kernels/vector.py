@@ -21,6 +21,7 @@ LINE = 16  # float32 lanes in a cache line
 REGISTER = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
 WIDE = 8 * REGISTER  # eight independent sums hide the latency of a multiply-add
 NARROW = LINE
+STRIP = WIDE if REGISTER == 16 else WIDE // 2  # of a wide tile, such that weights and gradients fill half the registers
 PIECE = 64 if REGISTER == 16 else 16  # of a wide tile, such that four rows of it fill half the registers
 
 _FLAGS = ("contract",)
@@ -169,14 +170,15 @@ def totals(typing_context: Any, registers: Any) -> Any:
 
 
 @intrinsic
-def only(typing_context: Any, vector: Any, word: Any) -> Any:
-    """A 64-lane vector with zeros where the word's bits are not set."""
+def first_lanes(typing_context: Any, vector: Any, count: Any) -> Any:
+    """The vector with zeros from that lane on."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kept = builder.bitcast(arguments[1], ir.VectorType(ir.IntType(1), 64))
+        numbers = arguments[0].type([float(lane) for lane in range(vector.lanes)])
+        kept = builder.fcmp_ordered("<", numbers, _as_vector(context, builder, arguments[1], count, vector.lanes))
         return builder.select(kept, arguments[0], ir.Constant(arguments[0].type, None))
 
-    return vector(vector, types.uint64), generate
+    return vector(vector, count), generate
 
 
 @intrinsic
