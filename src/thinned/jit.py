@@ -20,6 +20,9 @@ import numba
 from numba.core.caching import FunctionCache, NullCache
 from numba.core.runtime import rtsys
 
+if numba.config.DISABLE_JIT:
+    raise ImportError("thinned's kernels exist only as compiled code: unset NUMBA_DISABLE_JIT")
+
 _PACKAGE = Path(__file__).parent
 _SHARED_SOURCES = [_PACKAGE / name for name in ("jit.py", "elementary.py", "masks.py")]
 # "contract" allows fused multiply-adds and nothing else: NaN stays visible and sums keep their order.

@@ -64,9 +64,9 @@ def test_numbers_that_may_be_serial_dates_are_pointed_out():
     read_dataset("t.csv", None, options=ReadOptions(column_types={"order_date": "number"}))
 
 
-def test_a_quote_that_swallows_the_later_rows_is_pointed_out(in_tmp):
+def test_a_quote_that_swallows_the_later_rows_is_refused(in_tmp):
     (in_tmp / "t.csv").write_text('x,y\n1,a\n2,"b\n3,c\n4,d\n')
-    with pytest.warns(DataWarning, match="before 'b' seems never to close, so 2 more"):
+    with pytest.raises(ValueError, match="before 'b' never closes"):
         read_dataset("t.csv", "y")
     (in_tmp / "t.csv").write_text('x,y\n1,a\n2,"b\n3,c"\n')
     assert read_dataset("t.csv", "y").y.tolist() == ["a", "b\n3,c"]
@@ -158,3 +158,16 @@ def test_a_photo_is_turned_upright(name):
     exif[ExifTags.Base.Orientation] = 6  # to be turned clockwise
     Image.fromarray(np.rot90(upright)).save(name, exif=exif)
     np.testing.assert_array_equal(read_dataset(name, None).X[0, 0], upright)
+
+
+def test_labels_too_long_for_a_float_stay_distinct():
+    labels = [str(2**60 + i) for i in range(3)]
+    path = write("t.csv", [["x", "y"], *enumerate(labels)])
+    assert read_dataset(path, "y").y.tolist() == labels
+    assert read_dataset(path, "y", options=ReadOptions(column_types={"y": "number"})).y.tolist() == [2.0**60] * 3
+
+
+def test_a_time_without_a_zone_does_not_borrow_one():
+    times = ["2024-01-13T10:00:00+02:00", "2024-01-13T10:00:00", "2024-01-13 10:00-0130", "2024-01-14"]
+    found = read_dataset(write("t.csv", [["at", "y"], *zip(times, "abab", strict=True)]), "y").X["at"]
+    assert found.dt.strftime("%d %H:%M").tolist() == ["13 08:00", "13 10:00", "13 11:30", "14 00:00"]

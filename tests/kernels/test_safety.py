@@ -171,3 +171,8 @@ def test_the_compile_cache_notices_edits_and_survives_damage(tmp_path):
     shutil.rmtree(cached.parent)
     cached.parent.touch()  # now no folder can be made, even by root
     assert "compiling" in output(HOME=str(cached.parent), XDG_CACHE_HOME=str(cached.parent))
+
+
+def test_turning_the_compiler_off_is_refused_by_name():
+    code = "import pytest; print(pytest.raises(ImportError, __import__, 'thinned.masks').value)"
+    assert "unset NUMBA_DISABLE_JIT" in run_python(code, NUMBA_DISABLE_JIT="1")

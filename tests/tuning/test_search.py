@@ -80,6 +80,14 @@ def test_a_search_resumes_with_an_equal_generator_and_after_a_write_was_cut_shor
     assert after.seconds[:2].tolist() == before.seconds[:2].tolist()
 
 
+def test_other_validation_labels_make_another_study(tmp_path, stop_after):
+    model, scores = DropoutClassifier((16,), max_iter=2, n_jobs=1, random_state=0), set()
+    stop_after(1)
+    for y_val in (y[:50], y[50:100]):
+        scores.add(tune(model, X, y, X_val=X[:50], y_val=y_val, storage=tmp_path / "journal").default_score_)
+    assert len(scores) == 2
+
+
 def test_a_search_closes_its_database_and_restores_optunas_logging(tmp_path, stop_after, capfd):
     stop_after(2)
     verbosity = optuna.logging.get_verbosity()

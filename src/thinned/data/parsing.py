@@ -31,6 +31,7 @@ _GROUPED = r"^[+-]?[1-9]\d{{0,2}}((,\d\d)*[{1} '’]\d{{3}})+({0}\d*)?$"
 _OTHER_MARK = {".": ",", ",": "."}
 
 _DATE_LIKE = r"\d[-/.]\d\d?[-/.]\d|^\d{4}-\d\d$|\d年|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-,. ]+\d"
+_ZONED = r"\d[T ]\d[\d:.]* ?[-+]\d[\d:]*$"
 _SERIAL = r"^[1-6]\d{4}([.,]\d+)?$"  # a spreadsheet's count of days, for the years 1927 to 2091
 _SERIAL_OF_1970 = 25569
 _CLEAR_DATES = ["%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%d.%m.%Y", "%d.%m.%y", "%d-%b-%Y", "%d-%b-%y", "%a %d %b %Y"]
@@ -225,7 +226,10 @@ def _read_dates(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     def with_times(dates: Iterable[str]) -> list[str]:
         return [date + time for date, time in product(dates, _TIMES)]
 
-    clear = fill(np.full(len(text), np.nan), ["ISO8601", *with_times(_CLEAR_DATES)])
+    # Times with a zone go apart, as pandas 2 lends a zone to the times after it that have none.
+    clear, zoned = np.full(len(text), np.nan), _matches(text, _ZONED)
+    clear[zoned] = parse(strings[zoned], "ISO8601")
+    clear = fill(clear, ["ISO8601", *with_times(_CLEAR_DATES)])
     by_day = fill(clear.copy(), with_times(form.format("%d", "%m") for form in _ORDERED_DATES))
     by_month = fill(clear, with_times(form.format("%m", "%d") for form in _ORDERED_DATES))
     unread = np.flatnonzero(present & np.isnan(by_day) & np.isnan(by_month))

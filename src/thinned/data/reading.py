@@ -30,6 +30,7 @@ from thinned.data.table import ATTRS_KEY, find_columns, fold, is_text, resolve_k
 Part = Literal["train", "test"]
 _INFER = ReadOptions()
 _BATCH_IMAGES = 512
+_LABEL = rf"(?i){parsing.CODE}|^\s*(true|false|\d{{16,}})\s*$"  # as floats, long IDs would merge
 _DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datum|day|dob|timestamp)([\W_]|$))|[a-z]Date$|_(at|on)$")
 
 
@@ -188,7 +189,7 @@ class _Converter:
 
     def target(self, j: int, values: pa.ChunkedArray) -> pd.Series:
         is_label = pa.types.is_boolean(values.type) or (
-            is_text(values) and j not in self.asked and parsing.has(values, rf"(?i){parsing.CODE}|^\s*(true|false)\s*$")
+            is_text(values) and j not in self.asked and parsing.has(values, _LABEL)
         )
         if self.kinds[j] == "number" and not is_label:
             return pd.Series(_whole(self._convert(j, values)))

@@ -4,7 +4,6 @@ import csv
 import io
 import math
 import re
-import warnings
 from collections import Counter
 from collections.abc import Collection, Iterator
 from itertools import islice
@@ -15,7 +14,6 @@ import pyarrow as pa
 
 from thinned.data.layout import find_header, names_any, table_rows
 from thinned.data.options import ReadOptions
-from thinned.data.parsing import DataWarning
 from thinned.data.table import find_columns, name_key
 
 HEAD_BYTES, HEAD_ROWS = 2**20, 200  # the layout is judged from this much
@@ -135,18 +133,21 @@ def _open_delimited(path: Path, compression: str, encoding: str | None, keys: se
             for batch in reader:
                 last = batch.column(width - 1)[-1].as_py() if len(batch) else last
                 yield pa.table(batch)
-        _check_quote(last or "", separator, width)
+        # Arrow lets the end of the file close a quote, so a stray one would turn all later rows into one cell.
+        if last and "\n" in last and not _ends_with_quote(path, compression):
+            raise ValueError(f"the quote before {last.splitlines()[0][:40]!r} never closes")
 
     # Semicolons are the habit of countries with a decimal comma, so there 1.234 can't be taken at face value.
     return Sheet(names, table_rows(batches()), None if separator == ";" else ".")
 
 
-def _check_quote(last_cell: str, separator: str, width: int) -> None:
-    """Arrow lets the end of the file close a quote, so one stray quote can turn all later rows into one cell."""
-    first, *lines = last_cell.rstrip().splitlines() or [""]
-    if lines and last_cell[-1] in "\r\n" and all(line.count(separator) >= width - 1 for line in lines if line):
-        message = f"the quote before {first[:40]!r} seems never to close, so {len(lines)} more line(s) became that cell"
-        warnings.warn(message, DataWarning, stacklevel=2)
+def _ends_with_quote(path: Path, compression: str) -> bool:
+    """But for empty rows. Zero bytes are the other half of UTF-16's characters."""
+    end = b""
+    with pa.input_stream(path, compression) as stream:
+        while block := stream.read(BLOCK_BYTES):
+            end = block.rstrip(f"\0\r\n {SEPARATORS}".encode())[-1:] or end
+    return end == b'"'
 
 
 def _parse_head(text: str, separator: str, is_whole: bool) -> tuple[list[list[str]], list[int]]:

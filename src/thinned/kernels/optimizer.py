@@ -6,7 +6,7 @@ import numpy as np
 
 from thinned.jit import inline, routine
 from thinned.kernels.layout import Floats, Layer, Parameters, Rule
-from thinned.kernels.vector import LINE, Vector, flush, load, prefetch_close, shrink, sqrt, store, zeros
+from thinned.kernels.vector import LINE, Vector, flush, load, multiply_add, prefetch_close, shrink, sqrt, store, zeros
 
 f32 = np.float32
 ADAM_EPSILON = 1e-8
@@ -70,18 +70,19 @@ def prefetch_state(state: Parameters, start: Position, n_lanes: int, update: Upd
 def updated(weights: Vector, gradient: Vector, state: Parameters, at: Position, update: Update) -> Vector:
     """The new weights, for the caller to store. The moments in `state` move on."""
     gradient += update.l2_slope * weights
-    velocity = update.momentum * load(state.velocity, at, weights)
+    velocity = load(state.velocity, at, weights)
     if update.adam:
-        velocity += update.gradient_share * gradient
-        variance = update.beta_2 * load(state.variance, at, weights) + update.square_share * gradient * gradient
+        velocity = multiply_add(update.momentum, velocity, update.gradient_share * gradient)
+        variance = load(state.variance, at, weights)
+        variance = multiply_add(update.beta_2, variance, update.square_share * gradient * gradient)
         store(state.variance, at, flush(variance, 1e-32) if update.tidy else variance)
         rate = update.rate / (sqrt(variance) * update.deviation_gain + ADAM_EPSILON)
-        weights = update.kept * weights - rate * (velocity * update.velocity_gain)
+        weights = multiply_add(rate, velocity * -update.velocity_gain, update.kept * weights)
         if update.has_l1:
             weights = shrink(weights, rate * update.l1)
     else:
-        velocity += gradient
-        weights = update.kept * weights - update.rate * velocity
+        velocity = multiply_add(update.momentum, velocity, gradient)
+        weights = multiply_add(-update.rate, velocity, update.kept * weights)
         if update.has_l1:
             weights = shrink(weights, update.rate * update.l1)
     if update.tidy:

@@ -72,10 +72,12 @@ def _binary(emit: Callable[..., Any]) -> Any:
     return intrinsic(lambda typing_context, a, b: define(a, b))
 
 
-def _llvm_function(builder: Any, name: str, vector: Any) -> Any:
-    signature = ir.FunctionType(vector.type, [vector.type])
-    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{vector.type.count}f32")
-    return builder.call(function, [vector])
+def _llvm_function(builder: Any, name: str, *vectors: Any) -> Any:
+    kind = vectors[0].type
+    signature = ir.FunctionType(kind, [kind] * len(vectors))
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{kind.count}f32"), vectors
+    )
 
 
 def _overload_operator(functions: list[Any], instruction: str) -> None:
@@ -121,6 +123,13 @@ shrink = _binary(_shrink)  # shrink(vector, amount): lanes move towards zero, an
 @intrinsic
 def sqrt(typing_context: Any, vector: Any) -> Any:
     return _lanewise(lambda builder, value: _llvm_function(builder, "sqrt", value))(vector)
+
+
+@intrinsic
+def multiply_add(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c`. Where c is a product too, LLVM would fuse now this one, now that, and so round differently."""
+    define: Any = _lanewise(lambda builder, *values: _llvm_function(builder, "fmuladd", *values))
+    return define(a, b, c)
 
 
 @intrinsic(prefer_literal=True)

@@ -37,6 +37,7 @@ _PREDICTION_BATCH = 256
 # Work is counted in weights × rows.
 _WORK_PER_CALL = 2**34  # a fraction of a second, so that Ctrl-C stays live
 _WORK_PER_BATCH, _WORK_PER_START = 2**23, 2**25  # what pays for one more thread's barriers, and for starting it
+_ROWS_PER_UPDATE = 24  # whose products cost as much as a step of SGD; Adam costs twice that
 _NO_RULE = Rule(False, 0.0, 0.0, 0.0, 0.0, 0.0, False)
 _NO_RATES = np.empty(0)
 
@@ -203,7 +204,8 @@ class Workspace:
             entries = _entries(batch_size + 1, batch_size * data.longest_row + 1, data.n_columns * (job.mode == TRAIN))
         elif rule.lazy:
             raise ValueError("lazy updates need wide sparse input")
-        useful = self._n_weights * min(batch_size / _WORK_PER_BATCH, len(job.order) / _WORK_PER_START)
+        work = self._n_weights * (batch_size + _ROWS_PER_UPDATE * (job.mode == TRAIN) * (1 + rule.adam))
+        useful = work * min(1 / _WORK_PER_BATCH, ceil_div(len(job.order), job.batch_size) / _WORK_PER_START)
         if job.n_threads > max(1, useful):
             job = job._replace(n_threads=max(1, int(useful)))
         while len(self._scratch) < job.n_threads:

@@ -100,7 +100,8 @@ def _download(name: str, source: Source, log: Callable[[str], None]) -> Path:
             _fetch(url, path, md5)
         if file_name.endswith(".tar.gz") and not any(folder.glob("[!.]*/*")):
             with tempfile.TemporaryDirectory(prefix=".", dir=folder) as staging, tarfile.open(path) as archive:
-                archive.extractall(staging, filter="data")
+                archive.extraction_filter = getattr(tarfile, "data_filter", None)  # new in Python 3.11.4
+                archive.extractall(staging)
                 for part in Path(staging).iterdir():
                     part.replace(folder / part.name)
     return folder
