@@ -16,6 +16,7 @@ from thinned.model.targets import Values
 from thinned.recipe import Recipe, Settings
 from thinned.report.metrics import Evaluation
 from thinned.report.units import sample_rows
+from thinned.threads import thread_count
 from thinned.training import DivergenceError, train
 
 _WIDE_GAP = 0.05  # of a constant predictor's loss
@@ -97,7 +98,7 @@ def _probe_loss(evaluation: Evaluation) -> float:
     settings = vars(Settings((128, 128), dropout=0.1, n_networks=4, max_iter=30, early_stopping=True))
     runs = fit.runs(replace(fit.recipes(settings)[0], engine="sparse"))
     try:
-        train(runs, evaluation.ensemble.n_threads)
+        train(runs, thread_count(evaluation.ensemble.n_jobs))
     except DivergenceError:  # on unscaled inputs
         return math.inf
     probe = np.mean([run.best_loss for run in runs])
