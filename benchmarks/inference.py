@@ -31,9 +31,10 @@ PICKLED = (
 
 
 def report(work: str, ours: Any, with_memory: bool = True, **peers: Any) -> None:
-    times = race({"thinned": ours} | peers)
-    for name, peer in peers.items():
-        megabytes = [round(peak_growth(each) / 1e6) if with_memory else "" for each in (ours, peer)]
+    times = race(contestants := {"thinned": ours} | peers)
+    peaks = {name: round(peak_growth(each) / 1e6) if with_memory else "" for name, each in contestants.items()}
+    for name in peers:
+        megabytes = peaks["thinned"], peaks[name]
         print_row([work, 1e3 * times["thinned"], name, 1e3 * times[name], times[name] / times["thinned"], *megabytes])
 
 

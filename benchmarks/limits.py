@@ -1,5 +1,6 @@
 """What the machine could do at best, and what a training step asks of it."""
 
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -22,6 +23,7 @@ def _multiply_in_registers(lanes: np.ndarray, count: int) -> None:
     store(lanes, (0,), total)
 
 
+@cache
 def peak_multiply_adds() -> float:
     """A second, on all threads."""
     n_threads, count = thread_count(None), 2**25

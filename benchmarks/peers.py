@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 
 class Case(NamedTuple):
@@ -81,12 +82,14 @@ def jax_steps(case: Case, X: np.ndarray, y: np.ndarray, n_steps: int, bf16: bool
 
 
 def torch_steps(case: Case, X: Any, y: np.ndarray, n_steps: int, bf16: bool, compiled: bool) -> Callable[[], Any]:
-    """A fused optimiser, with subnormals flushed; bf16 is autocast."""
+    """A fused optimiser, with subnormals flushed; bf16 is autocast. CSR input goes through an embedding bag."""
     import torch
     from torch import nn
 
     torch.set_flush_denormal(True)
     linears = nn.ModuleList(nn.Linear(*shape) for shape in case.shapes(X, y))
+    if is_sparse := sparse.issparse(X):
+        linears[0].weight = nn.Parameter(linears[0].weight.T.contiguous())
     activation = {"relu": torch.relu, "logistic": torch.sigmoid}[case.activation]
     if case.solver == "sgd":
         optimizer: Any = torch.optim.SGD(linears.parameters(), case.learning_rate, momentum=0.9, fused=True)
@@ -100,7 +103,12 @@ def torch_steps(case: Case, X: Any, y: np.ndarray, n_steps: int, bf16: bool, com
                     h = h * (1 + (rate / (1 - rate)) ** 0.5 * torch.randn_like(h))
                 elif rate:
                     h = nn.functional.dropout(h, rate)
-                h = activation(linear(h)) if i < len(linears) - 1 else linear(h)
+                if is_sparse and i == 0:
+                    h = nn.functional.embedding_bag(h[0], linear.weight, h[1], mode="sum", per_sample_weights=h[2])
+                    h = h + linear.bias
+                else:
+                    h = linear(h)
+                h = activation(h) if i < len(linears) - 1 else h
         return nn.functional.cross_entropy(h.float(), labels)
 
     @torch.no_grad()
@@ -109,12 +117,18 @@ def torch_steps(case: Case, X: Any, y: np.ndarray, n_steps: int, bf16: bool, com
             linear.weight.mul_((case.max_norm / linear.weight.norm(dim=1, keepdim=True)).clamp(max=1))
 
     forward, constrain = (torch.compile(f, dynamic=False) if compiled else f for f in (loss, clip))
-    inputs, labels = torch.from_numpy(X), torch.from_numpy(y.astype(np.int64))
+    inputs, labels = None if is_sparse else torch.from_numpy(X), torch.from_numpy(y.astype(np.int64))
+
+    def batch(rows: Any) -> Any:
+        if inputs is not None:
+            return inputs[rows]
+        part = X[rows.numpy()]
+        return [torch.from_numpy(array) for array in (part.indices, part.indptr[:-1], part.data)]
 
     def steps() -> None:
         for rows in torch.randint(len(y), (n_steps, case.batch_size)):
             optimizer.zero_grad()
-            forward(inputs[rows], labels[rows]).backward()
+            forward(batch(rows), labels[rows]).backward()
             optimizer.step()
             if case.max_norm:
                 constrain()

@@ -72,7 +72,7 @@ def measure(case: Case, data: Data, with_compiled: bool, with_bf16: bool) -> dic
         early_stopping=False,
         preprocess=None,
     )
-    dense = X.toarray() if sparse.issparse(X) else X  # the peers' fastest form at these widths
+    dense = X.toarray() if sparse.issparse(X) else X
     makers: dict[str, Any] = {"thinned": partial(partial, model.fit, X[:n_rows], y[:n_rows])}
     for precision, bf16 in [("fp32", False), ("bf16", True)][: 1 + with_bf16]:
         shared = (case, dense, y, n_peer_steps, bf16)
@@ -80,6 +80,8 @@ def measure(case: Case, data: Data, with_compiled: bool, with_bf16: bool) -> dic
         makers[f"PyTorch {precision}"] = partial(torch_steps, *shared, compiled=False)
         if with_compiled:
             makers[f"compiled {precision}"] = partial(torch_steps, *shared, compiled=True)
+    if sparse.issparse(X):
+        makers["sparse"] = partial(torch_steps, case, X, y, n_peer_steps, bf16=False, compiled=False)
     torch.compiler.reset()
     contestants: dict[str, Any] = {}
 
@@ -91,9 +93,11 @@ def measure(case: Case, data: Data, with_compiled: bool, with_bf16: bool) -> dic
     steps = dict.fromkeys(contestants, n_peer_steps) | {"thinned": 3 * math.ceil(n_rows / case.batch_size)}
     times = {name: 1e3 * time / steps[name] for name, time in race(contestants).items()}
     fastest = min(list(times)[1:], key=times.__getitem__)
+    speed_up = times[fastest] / times["thinned"]
+    times["PyTorch fp32"] = min(times["PyTorch fp32"], times.pop("sparse", math.inf))
     arithmetic, traffic = shares_of_limits(case, model, dense[:1000], times["thinned"] / 1e3)
     return times | {
-        "speed-up": times[fastest] / times["thinned"],
+        "speed-up": speed_up,
         "MB": megabytes["thinned"],
         "fastest peer's MB": megabytes[fastest],
         "of peak": f"{arithmetic:.0%}",

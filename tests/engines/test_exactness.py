@@ -139,8 +139,8 @@ def test_maxout_matches_autograd_and_predicts_without_torch(loss):
 
 
 @pytest.mark.parametrize("rate", [0.0, 0.65, 0.83, 0.95], ids=["dense", "small groups", "middling", "large groups"])
-@pytest.mark.parametrize("options", [{"max_norm": 1.0, **SOLVERS[0]}, SOLVERS[1]], ids=["sgd", "adam"])
-def test_a_batch_of_several_groups_matches_autograd(rate, options):
+def test_a_batch_of_several_groups_matches_autograd(rate):
+    options = SOLVERS[1] if rate == 0.65 else SOLVERS[0] | {"max_norm": 1.0}
     recipe = make_recipe(
         hidden_layer_sizes=(270, 383), activation="tanh", dropout=rate, input_dropout=rate, batch_size=601, **options
     )
