@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 Vector = Any  # for annotations: its values exist only inside compiled code
 
@@ -81,16 +81,19 @@ def _llvm_function(builder: Any, name: str, *vectors: Any) -> Any:
 
 
 def _overload_operator(functions: list[Any], instruction: str) -> None:
-    apply = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FLAGS))
+    """On Numba's low-level interface, as `overload` would compile a function for each pair of types."""
+    define: Any = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FLAGS))
 
-    def select(a: Any, b: Any) -> Any:
-        if isinstance(a, VectorType) or isinstance(b, VectorType):
-            return lambda a, b: apply(a, b)
-        return None
+    def result_type(a: Any, b: Any) -> Any:
+        return next((kind for kind in (a, b) if isinstance(kind, VectorType)), None)
 
-    select.__annotations__ = {}  # Numba compares this signature with the lambda's
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return define(*signature.args)[1](context, builder, signature, arguments)
+
     for function in functions:
-        overload(function, inline="always")(select)
+        type_callable(function)(lambda context: result_type)
+        for operands in [(VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)]:
+            lower_builtin(function, *operands)(generate)
 
 
 _overload_operator([operator.add, operator.iadd], "fadd")
