@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 import torch
 from common import arguments, machine, mnist, peak_growth, print_header, print_row, race
-from scipy.special import softmax
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.neural_network import MLPClassifier
@@ -38,12 +37,12 @@ def report(work: str, ours: Any, with_memory: bool = True, **peers: Any) -> None
         print_row([work, 1e3 * times["thinned"], name, 1e3 * times[name], times[name] / times["thinned"], *megabytes])
 
 
-def in_numpy(model: Any, X: np.ndarray) -> np.ndarray:
-    for weights, bias in zip(model.coefs_[:-1], model.intercepts_, strict=False):
-        X = X @ weights
+def in_numpy(layers: list[Any], X: np.ndarray) -> np.ndarray:
+    for level, (weights, bias) in enumerate(layers):
+        X = (np.maximum(X, 0, out=X) if level else X) @ weights
         X += bias
-        np.maximum(X, 0, out=X)
-    return softmax(X @ model.coefs_[-1] + model.intercepts_[-1], axis=1)
+    X = np.exp(X - X.max(axis=1, keepdims=True))
+    return X / X.sum(axis=1, keepdims=True)
 
 
 @torch.no_grad()
@@ -63,10 +62,11 @@ def prediction(X: np.ndarray, y: np.ndarray) -> None:
         model = DropoutClassifier(hidden, **PLAIN, max_iter=3).fit(X, y)
         mlp = MLPClassifier(hidden, max_iter=1).fit(X[:200], y[:200])
         mlp.coefs_, mlp.intercepts_, name = model.coefs_, model.intercepts_, "-".join(map(str, hidden))
+        arrays = list(zip(model.coefs_, model.intercepts_, strict=True))
         for size, rows in (("1 row", X[:1]), ("10,000 rows", X[:10_000])):
-            peers = {"NumPy": partial(in_numpy, model, rows), "scikit-learn": partial(mlp.predict_proba, rows)}
+            peers = {"NumPy": partial(in_numpy, arrays, rows), "scikit-learn": partial(mlp.predict_proba, rows)}
             report(f"predict, {name}, {size}", partial(model.predict_proba, rows), **peers)
-        layers = [(torch.tensor(w), torch.tensor(b)) for w, b in zip(model.coefs_, model.intercepts_, strict=True)]
+        layers = [(torch.tensor(w), torch.tensor(b)) for w, b in arrays]
         peer = partial(samples_in_torch, layers, torch.tensor(X[:1000]))
         report(f"50 samples, {name}, 1,000 rows", partial(model.predict_samples, X[:1000]), PyTorch=peer)
 

@@ -136,9 +136,15 @@ def checkpoint_cost(folder: Path, scratch: Path) -> Findings:
 
 
 def kills(folder: Path, scratch: Path) -> Findings:
+    for engine, n_jobs in [("sparse", None), ("torch", 1)]:  # PyTorch's threads do not survive a fork
+        (scratch / engine).mkdir()
+        yield _kill_and_resume(folder, scratch / engine, engine=engine, n_jobs=n_jobs)
+
+
+def _kill_and_resume(folder: Path, scratch: Path, **settings: Any) -> tuple[str, str]:
     """Children checkpoint after every epoch and save again and again, so that many kills land in a write."""
     (X, y), random = (part[:600] for part in mnist(folder)), np.random.default_rng(0)
-    make = partial(DropoutClassifier, (64,), n_networks=3, max_iter=12, random_state=0)
+    make = partial(DropoutClassifier, (64,), n_networks=3, max_iter=12, random_state=0, **settings)
     make().fit(X, y).save(scratch / "unbroken")
     checkpoint._SECONDS, n_kills, outcomes = 0, 0, []
 
@@ -163,8 +169,8 @@ def kills(folder: Path, scratch: Path) -> Findings:
         elif child.exitcode != -signal.SIGKILL:
             raise RuntimeError("a resumed fit failed")
         n_kills += child.exitcode != 0
-    yield (
-        f"{n_kills} kills in training and saving",
+    return (
+        f"{n_kills} kills in training and saving, {settings['engine']} engine",
         f"every file loads; {sum(outcomes)} of {len(outcomes)} runs end identical",
     )
 

@@ -99,17 +99,16 @@ class Network:
 
     def outputs(self, X: Matrix, n_threads: int = 1) -> Floats:
         """The last layer's sums for encoded X, with dropout off."""
-        return self._passes(CheckedRows(X), n_threads, [None])[0]
+        (outputs,) = self._passes(CheckedRows(X), n_threads, [None])
+        return outputs
 
     def samples(self, X: Matrix, seeds: Iterable[int], n_threads: int = 1) -> Iterator[Floats]:
         """The last layer's sums for encoded X, from one thinned net per seed."""
         data, span = CheckedRows(X), slice(0, None)
         is_shared = not self.rates[0] and len(self.weights) > 1 and self.activation != "maxout"
         if is_shared and data.n_rows * self.sizes[1] <= _MOST_SHARED:  # all samples have the same first sums
-            data, span = CheckedRows(self._passes(data, n_threads, [None], slice(0, 1))[0]), slice(1, None)
-        waiting, n_worth_sharing = iter(seeds), ceil_div(_WORK_TO_SHARE, max(self._work(data, span), 1))
-        while some := list(islice(waiting, n_worth_sharing if n_worth_sharing <= 4 * n_threads else 1)):
-            yield from self._passes(data, n_threads, some, span)
+            data, span = CheckedRows(*self._passes(data, n_threads, [None], slice(0, 1))), slice(1, None)
+        yield from self._passes(data, n_threads, seeds, span)
 
     def activations(self, X: Any, layer: int) -> Floats:
         """A hidden layer's values, of shape (rows, units), with dropout off.
@@ -140,20 +139,23 @@ class Network:
     def _first_and_rest(self) -> tuple["Network", "Network"]:
         return replace(self.layers(slice(1)), activation="identity"), self.layers(slice(1, None))
 
-    def _work(self, data: CheckedRows, span: slice) -> int:
-        return data.n_rows * (sum(weights.size for weights in self.weights[span]) + _WORK_PER_ROW)
-
     def _passes(
-        self, data: CheckedRows, n_threads: int, seeds: Sequence[int | None], span: slice = slice(0, None)
-    ) -> list[Floats]:
-        """Where there is enough to do, each thread takes rows of its own, and so meets no barriers."""
-        work = self._work(data, span)
+        self, data: CheckedRows, n_threads: int, seeds: Iterable[int | None], span: slice = slice(0, None)
+    ) -> Iterator[Floats]:
+        """Where a few seeds give enough to do, each thread takes rows of its own, and so meets no barriers."""
+        if n_threads == 1:
+            yield from (self._pass(data, 1, seed, span) for seed in seeds)
+            return
+        work = max(data.n_rows * (sum(weights.size for weights in self.weights[span]) + _WORK_PER_ROW), 1)
         n_parts = min(ceil_div(work, _WORK_PER_TASK), ceil_div(data.n_rows, _ROWS_PER_TASK))
-        if n_threads == 1 or n_parts * len(seeds) < 2 * n_threads or work * len(seeds) < _WORK_TO_SHARE:
-            return [self._pass(data, n_threads, seed, span) for seed in seeds]
-        tasks = list(product(seeds, np.array_split(np.arange(data.n_rows), n_parts)))
-        parts = share_out(n_threads, lambda task: self._pass(data, 1, task[0], span, task[1]), tasks)
-        return [np.concatenate(parts[first : first + n_parts]) for first in range(0, len(parts), n_parts)]
+        waiting, n_worth_sharing = iter(seeds), ceil_div(_WORK_TO_SHARE, work)
+        while some := list(islice(waiting, n_worth_sharing if n_worth_sharing <= 4 * n_threads else 1)):
+            if len(some) < n_worth_sharing or n_parts * len(some) < 2 * n_threads:
+                yield from (self._pass(data, n_threads, seed, span) for seed in some)
+                continue
+            tasks = list(product(some, np.array_split(np.arange(data.n_rows), n_parts)))
+            parts = share_out(n_threads, lambda task: self._pass(data, 1, task[0], span, task[1]), tasks)
+            yield from (np.concatenate(parts[first : first + n_parts]) for first in range(0, len(parts), n_parts))
 
     def _pass(
         self, data: CheckedRows, n_threads: int, seed: int | None, span: slice = slice(0, None), rows: Any = None

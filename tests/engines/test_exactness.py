@@ -147,6 +147,12 @@ def test_a_batch_of_several_groups_matches_autograd(rate):
     assert_matches_reference(recipe, make_examples(1300, 67, 18, "softmax"))
 
 
+@pytest.mark.parametrize(("n_inputs", "width", "batch_size"), [(128, 128, 64), (150, 330, 139), (64, 45, 70)])
+def test_dense_inputs_below_few_deltas_match_autograd(n_inputs, width, batch_size):
+    recipe = make_recipe(hidden_layer_sizes=(width,), dropout=0.8, batch_size=batch_size, max_norm=1.0, **SOLVERS[0])
+    assert_matches_reference(recipe, make_examples(3 * batch_size + 9, n_inputs, 4, "softmax"))
+
+
 @pytest.mark.parametrize("activation", ["relu", "logistic"])
 def test_a_row_gets_the_same_bits_alone_in_a_batch_and_on_any_thread(activation):
     recipe = make_recipe(hidden_layer_sizes=(300, 200), activation=activation, dropout=0.3)

@@ -35,7 +35,7 @@ def learn_strip(
     layer: Layer, column: int, block: int, listing: Listing, scratch: Scratch, update: Update, zero: Vector
 ) -> None:
     """Update the listed rows in a strip of columns. Above the first layer, add its part to the inputs' gradients."""
-    (n_inputs, batch_size, group_size), deltas, lanes = listing, layer.above.deltas, layer.weights.values.shape[2]
+    (n_inputs, batch_size, group_size, _), deltas, lanes = listing, layer.above.deltas, layer.weights.values.shape[2]
     (tile, lane), (next_tile, next_lane) = divmod(column, lanes), divmod(column + width(zero), lanes)
     propagate = layer.below.level > 0 and width(zero) > NARROW  # there, narrow tiles are always dense
     n_lanes, n_lists = min(width(zero), layer.above.size - column), 0
@@ -79,7 +79,7 @@ def learn_strip(
 @routine
 def complete_deltas(units: Units, listing: Listing, scratch: Scratch) -> None:
     """Multiply the listed inputs' slopes by their gradients. Those of dropped units are zero already."""
-    (n_inputs, batch_size, group_size), start, n_lists = listing, scratch.inputs[0], 0
+    (n_inputs, batch_size, group_size, _), start, n_lists = listing, scratch.inputs[0], 0
     if not group_size:
         for example in range(batch_size):
             at, gradients = (example, start), load(scratch.by_example, (example, 0), zeros(BLOCK))

@@ -7,7 +7,7 @@ from thinned.kernels.bits import first_bits, lowest, union, without_lowest
 from thinned.kernels.layout import BLOCK, ROWS, Floats, Layer, Listing, Scratch
 from thinned.kernels.optimizer import FIRST, Update, prefetch_state, update_by_lines
 from thinned.kernels.transpose import transpose
-from thinned.kernels.vector import NARROW, PIECE, WIDE, Vector, load, prefetch, store, width, zeros
+from thinned.kernels.vector import PIECE, WIDE, Vector, load, prefetch, store, width, zeros
 
 
 @inline
@@ -42,7 +42,7 @@ def add_product(
 @routine
 def learn_dense_tile(layer: Layer, tile: int, block: int, listing: Listing, scratch: Scratch, update: Update) -> None:
     """Update a dense block's weights in one wide tile."""
-    (n_inputs, batch_size, _), start = listing, block * BLOCK
+    (n_inputs, batch_size, _, _), start = listing, block * BLOCK
     inputs, deltas = layer.below.values[:, start:], layer.above.deltas[:, tile * WIDE :]
     n_outputs = min(WIDE, layer.above.size - tile * WIDE)
     for first in range(0, batch_size, BLOCK):
@@ -59,25 +59,6 @@ def learn_dense_tile(layer: Layer, tile: int, block: int, listing: Listing, scra
             if is_last:
                 for row in range(slot, min(slot + ROWS, n_inputs)):
                     update_by_lines(layer, block, (tile, start + row, FIRST), n_outputs, scratch.partial[row], update)
-
-
-@routine
-def learn_narrow_tile(layer: Layer, tile: int, block: int, listing: Listing, scratch: Scratch, update: Update) -> None:
-    """Its few outputs would leave most lanes empty, so the inputs take the lanes, and the result is transposed."""
-    (n_inputs, batch_size, _), start = listing, block * BLOCK
-    inputs, deltas = layer.below.values[:, start:], layer.above.deltas[:, tile * NARROW :]
-    n_outputs = min(NARROW, layer.above.size - tile * NARROW)
-    for first in range(0, batch_size, BLOCK):
-        for output in range(0, n_outputs, ROWS):
-            sums, left, terms = (
-                scratch.transposed[output:, 0:],
-                deltas[first:, output:].T,
-                first_bits(batch_size - first),
-            )
-            add_product(sums, left, inputs[first:], terms, n_inputs, not first, zeros(PIECE))
-    transpose(scratch.transposed[0:, 0:], scratch.partial, n_outputs, n_inputs)
-    for slot in range(n_inputs):
-        update_by_lines(layer, block, (tile, start + slot, FIRST), n_outputs, scratch.partial[slot], update)
 
 
 @routine

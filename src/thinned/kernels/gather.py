@@ -49,7 +49,7 @@ def gather_survivors(layer: Layer, block: int, batch_size: int, scratch: Scratch
     for slot in range(n_inputs):
         scratch.inputs[slot] = start + slot
     if _is_dense(layer, n_inputs, n_survivors, n_dense_terms):
-        return Listing(n_inputs, batch_size, 0)
+        return Listing(n_inputs, batch_size, 0, n_dense_terms)
 
     group_size = _IN_L1
     while group_size < _IN_L2 and n_survivors < _SHORTEST_LIST * n_inputs * -(-batch_size // group_size):
@@ -73,7 +73,7 @@ def gather_survivors(layer: Layer, block: int, batch_size: int, scratch: Scratch
                 scratch.values[position + u64(extra)] = 0
             position, n_lists = (position + spare) & ~spare, n_lists + 1
             scratch.bounds[n_lists] = position
-    return Listing(n_inputs, batch_size, group_size)
+    return Listing(n_inputs, batch_size, group_size, 0)
 
 
 @routine
@@ -88,4 +88,4 @@ def gather_entries(entries: Entries, block: int, batch_size: int, lazy: bool, sc
             scratch.examples[position], scratch.values[position] = entries.examples[entry], entries.values[entry]
             position, entry = position + 1, entries.following[entry]
         scratch.inputs[slot], scratch.bounds[slot + 1] = unit, position
-    return Listing(n_inputs, batch_size, batch_size)
+    return Listing(n_inputs, batch_size, batch_size, 0)

@@ -85,6 +85,7 @@ class Listing(NamedTuple):
     n_inputs: int
     batch_size: int
     group_size: int  # 0 where there are no lists, as the block is multiplied out
+    n_dense_terms: int  # for each output, if it is
 
 
 class Scratch(NamedTuple):
@@ -92,7 +93,7 @@ class Scratch(NamedTuple):
 
     noise: Floats  # (units,): one example's
     inputs: NDArray[np.int64]  # (BLOCK,)
-    words: NDArray[np.uint64]  # (examples / BLOCK, BLOCK): each input's survivor bits
+    words: NDArray[np.uint64]  # (examples / BLOCK + 1, BLOCK): each input's survivor bits, and a row for some outputs'
     bounds: NDArray[np.int64]  # where each list starts in the next three
     examples: NDArray[np.uint32]
     values: Floats

@@ -4,7 +4,8 @@ import numpy as np
 
 from thinned.jit import inline, pasted
 from thinned.kernels.backward import complete_deltas, finish_tile, learn_strip
-from thinned.kernels.dense import input_gradients, learn_dense_tile, learn_narrow_tile
+from thinned.kernels.crosswise import has_few_deltas, learn_crosswise
+from thinned.kernels.dense import input_gradients, learn_dense_tile
 from thinned.kernels.forward import multiply_entries, multiply_survivors
 from thinned.kernels.gather import gather_entries, gather_survivors
 from thinned.kernels.layout import BLOCK, Batch, Entries, Layer, Rule, Scratch
@@ -63,10 +64,10 @@ def backward(
             else:
                 if level > 0:
                     input_gradients(layer, tile, block, listing, scratch)
-                if is_wide(layer):
-                    learn_dense_tile(layer, tile, block, listing, scratch, update)
+                if not is_wide(layer) or has_few_deltas(layer, tile, listing):
+                    learn_crosswise(layer, tile, block, listing, scratch, update)
                 else:
-                    learn_narrow_tile(layer, tile, block, listing, scratch, update)
+                    learn_dense_tile(layer, tile, block, listing, scratch, update)
         if level > 0:
             complete_deltas(layer.below, listing, scratch)
 

@@ -89,7 +89,7 @@ def _scratch(batch_size: int, n_units: int) -> Scratch:
     return Scratch(
         noise=aligned_zeros(n_units + BLOCK),
         inputs=np.zeros(BLOCK, np.int64),
-        words=np.zeros((n_words, BLOCK), np.uint64),
+        words=np.zeros((n_words + 1, BLOCK), np.uint64),
         bounds=np.zeros(n_words * BLOCK + 1, np.int64),
         examples=np.zeros(n_positions, np.uint32),
         values=aligned_zeros(n_positions),
