@@ -98,6 +98,7 @@ def million_rows(folder: Path, scratch: Path) -> Findings:
 def steadiness(folder: Path, scratch: Path) -> Findings:
     X, y = (part[:20_000] for part in mnist(folder))
     model = DropoutClassifier((1024, 1024), **PAPER, max_iter=10**6, early_stopping=False)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
     threading.Timer(1.5, partial(signal.raise_signal, signal.SIGINT)).start()
     began = time.perf_counter()
     try:

@@ -10,7 +10,7 @@ from thinned.kernels.vector import LINE, Vector, flush, load, multiply_add, pref
 
 f32 = np.float32
 ADAM_EPSILON = 1e-8
-_PAIR = 2 * LINE
+_PAIR = 2 * LINE  # lanes that are prefetched in one go
 Position = tuple[int, int, int]  # tile, row and lane
 FIRST = np.int64(0)  # in a position; for a literal 0, Numba would compile the callee again
 

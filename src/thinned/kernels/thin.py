@@ -61,8 +61,8 @@ def thin(units: Units, batch: Batch, examples: range, blocks: range, factors: Fl
             start = block * BLOCK
             value, slope = _activate(units.values[example], start, units.activation)
             noise = _noise(units, batch, key, start, factors, is_new)
-            if start + BLOCK > units.size:
-                noise = first_lanes(noise, units.size - start)  # or the padding would learn
+            if start + BLOCK > units.size:  # or the padding would learn
+                value, slope = first_lanes(value, units.size - start), first_lanes(slope, units.size - start)
             store(units.values, (example, start), value * noise)
             survivors = nonzero_bits(value * noise)
             if batch.mode == TRAIN and units.level > 0:
