@@ -110,7 +110,7 @@ def steadiness(folder: Path, scratch: Path) -> Findings:
     alone = min(seconds(fit), seconds(fit))
     neighbours = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in os.sched_getaffinity(0)]
     try:
-        yield "with a busy process on every core", f"{(seconds(fit) + seconds(fit)) / 2 / alone:.1f}× slower"
+        yield "with a busy process on every core", f"{np.mean([seconds(fit) for _ in range(6)]) / alone:.1f}× slower"
     finally:
         for neighbour in neighbours:
             neighbour.kill()
@@ -145,7 +145,7 @@ def kills(folder: Path, scratch: Path) -> Findings:
 def _kill_and_resume(folder: Path, scratch: Path, **settings: Any) -> tuple[str, str]:
     """Children checkpoint after every epoch and save again and again, so that many kills land in a write."""
     (X, y), random = (part[:600] for part in mnist(folder)), np.random.default_rng(0)
-    make = partial(DropoutClassifier, (64,), n_networks=3, max_iter=12, random_state=0, **settings)
+    make = partial(DropoutClassifier, (64,), n_networks=3, max_iter=6, random_state=0, **settings)
     make().fit(X, y).save(scratch / "unbroken")
     checkpoint._SECONDS, n_kills, outcomes = 0, 0, []
 
@@ -154,10 +154,13 @@ def _kill_and_resume(folder: Path, scratch: Path, **settings: Any) -> tuple[str,
         for _ in range(10):
             model.save(scratch / "m")
 
+    child = FORK.Process(target=work)
+    duration = seconds(lambda: (child.start(), child.join()))
+    (scratch / "c").unlink()
     while n_kills < 100 or (scratch / "c").exists():
         child = FORK.Process(target=work)
         child.start()
-        child.join(random.uniform(0.02, 0.35))
+        child.join(random.uniform(0.05, 1.2) * duration)
         child.kill()
         child.join()
         if (scratch / "c").exists():

@@ -14,7 +14,7 @@ from thinned.kernels.layout import BLOCK, TRAIN, Batch, Entries, Job, Layer, Row
 from thinned.kernels.losses import deliver
 from thinned.kernels.records import layer_at
 from thinned.kernels.tasks import backward, finish, forward, is_listed, is_wide
-from thinned.kernels.team import Board, first_ticket, next_ticket, wait_for
+from thinned.kernels.team import Board, claim_task, report_done
 from thinned.kernels.thin import copy_rows, list_entries, thin
 
 _INPUT, _FORWARD, _LOSS, _BACKWARD, _FINISH = range(5)
@@ -70,8 +70,7 @@ def run(table: NDArray[np.int64], arguments: tuple[tuple[Any, ...], ...], board:
     """The named tuples come as plain ones, as Numba takes longer to check their names than to predict a row."""
     entries, data, rule = Entries(*arguments[0]), Rows(*arguments[1]), Rule(*arguments[2])
     job, scratch = Job(*arguments[3]), Scratch(*arguments[4])
-    depth, training = len(table), job.mode == TRAIN
-    ticket, phase_start = first_ticket(board), 0
+    depth, training, phase_start = len(table), job.mode == TRAIN, 0
     for number in range(_ceil_div(len(job.order), job.batch_size)):
         start = number * job.batch_size
         rows = job.order[start : start + job.batch_size]
@@ -81,10 +80,11 @@ def run(table: NDArray[np.int64], arguments: tuple[tuple[Any, ...], ...], board:
             kind, level = _phase(phase, depth)
             layer, listed = layer_at(table, level), is_listed(level, entries)
             pieces, parts = _cut(kind, layer, level, depth, listed, batch.size, job.n_threads)
-            while ticket < phase_start + pieces * parts:
-                if not wait_for(board, phase_start):
-                    return
-                piece, part = divmod(ticket - phase_start, parts)
+            while True:
+                task = claim_task(board, phase_start, phase_start + pieces * parts)
+                if task < 0:
+                    break
+                piece, part = divmod(task, parts)
                 examples = _part(batch.size, parts, part)
                 if kind == _INPUT and listed:
                     list_entries(data, rows, batch, layer.below, entries)
@@ -105,5 +105,5 @@ def run(table: NDArray[np.int64], arguments: tuple[tuple[Any, ...], ...], board:
                 else:
                     finished = layer_at(table, piece)
                     finish(finished, piece, rule, batch, _part(len(finished.weights.values), parts, part), scratch)
-                ticket = next_ticket(board)
+                report_done(board)
             phase_start += pieces * parts

@@ -1,7 +1,7 @@
 """How threads share a run of steps.
 
 Every thread runs the same program, a sequence of phases made of tasks. Tasks are numbered through the
-whole run and threads draw those numbers as tickets. A task starts once all tasks of earlier phases are
+whole run, and threads claim them in order. A task starts once all tasks of earlier phases are
 done. So a thread may join late, and which thread runs a task changes no result.
 """
 
@@ -48,29 +48,40 @@ def _read(typing_context: Any, board: Any, counter: Any) -> Any:
     return types.int64(board, types.intp), generate
 
 
-@inline
-def first_ticket(board: Board) -> int:
-    return _increment(board, _NEXT)
+@intrinsic
+def _advance_from(typing_context: Any, board: Any, counter: Any, value: Any) -> Any:
+    """Increment the counter if it still has that value, and tell whether it had."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        old, new = arguments[2], builder.add(arguments[2], arguments[2].type(1))
+        outcome = builder.cmpxchg(_counter(context, builder, signature, arguments), old, new, "acq_rel", "acquire")
+        return builder.extract_value(outcome, 1)
+
+    return types.boolean(board, types.intp, types.int64), generate
 
 
 @inline
-def next_ticket(board: Board) -> int:
-    """Report a task as done and draw another."""
+def report_done(board: Board) -> None:
     _increment(board, _DONE)
-    return _increment(board, _NEXT)
 
 
 @routine
-def wait_for(board: Board, tasks: int) -> bool:
-    """Wait until that many tasks are done. False if the run was aborted."""
+def claim_task(board: Board, first: int, stop: int) -> int:
+    """One of a phase's tasks, counted from `first`; -1 once all are taken, or the run is aborted.
+
+    A thread holds no task while it waits: if it loses its core meanwhile, the others go on without it.
+    """
     spins = 0
     while not _read(board, _ABORTED):
-        if _read(board, _DONE) >= tasks:
-            return True
+        task = _read(board, _NEXT)
+        if task >= stop:
+            break
+        if _read(board, _DONE) >= first and _advance_from(board, _NEXT, task):
+            return task - first
         spins += 1
         if spins > _SPINS:
             _yield_core()
-    return False
+    return -1
 
 
 def run_team(n_threads: int, work: Callable[[Board, int], None]) -> None:
