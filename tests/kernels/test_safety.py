@@ -140,6 +140,23 @@ def test_forked_children_and_data_loaders_fit_and_predict_alike():
     run_python(code)
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_the_torch_engine_on_one_thread_survives_a_fork():
+    code = """
+        import multiprocessing, numpy as np, thinned
+        X, y = np.random.rand(40, 3, 16, 16), np.arange(40) % 2
+        def fit():
+            small = thinned.ConvNet(channels=(32,), dense=(64,))
+            for inputs, own in [(X.reshape(40, -1), {"engine": "torch"}), (X, {"network": small})]:
+                model = thinned.DropoutClassifier(**own, max_iter=1, n_networks=1, n_jobs=1, warm_start=True)
+                model.fit(inputs, y).fit(inputs, y).predict(inputs)
+        fit()
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            pool.apply_async(fit).get(60)
+    """
+    run_python(code)
+
+
 def test_limits_on_threads_are_kept(monkeypatch):
     monkeypatch.setattr("thinned.threads._quota", lambda: 16)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)

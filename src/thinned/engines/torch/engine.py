@@ -1,6 +1,8 @@
 """Training steps in PyTorch. In a process group, each rank takes its share of every batch."""
 
 import copy
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -45,13 +47,27 @@ def _summed_over_ranks(tensor: Tensor) -> Tensor:
     return tensor
 
 
+def _isolated(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep to the engine's threads even when copying, and leave the caller's modes: inference tensors cannot learn."""
+
+    @wraps(method)
+    def isolated(engine: "TorchEngine", *arguments: Any) -> Any:
+        with borrowed(engine._device, engine._n_threads), torch.inference_mode(False), torch.enable_grad():
+            return method(engine, *arguments)
+
+    return isolated
+
+
 class TorchEngine:
-    # The caller may be in inference mode, whose tensors cannot be trained: hence these decorators, and the copy.
-    @torch.inference_mode(False)
     def __init__(self, recipe: Recipe, data: Examples, start: Network | ModuleNet, seed: int, n_threads: int) -> None:
         self._recipe, self._seed, self._step, self._n_threads = recipe, seed, 0, n_threads
         self._device = find_device(recipe.device)
         self._is_classic = recipe.scaling == "classic"
+        self._resident: dict[Examples, list[Any]] = {}
+        self._set_up(recipe, start)
+
+    @_isolated
+    def _set_up(self, recipe: Recipe, start: Network | ModuleNet) -> None:
         self._module = Stack.of_network(start) if isinstance(start, Network) else copy.deepcopy(start.module)
         if not isinstance(self._module, Stack) and (self._is_classic or recipe.noise == "gaussian"):
             raise ValueError(
@@ -66,49 +82,49 @@ class TorchEngine:
         self._trained: nn.Module = self._module
         if distributed.n_ranks() > 1:
             self._trained = nn.parallel.DistributedDataParallel(self._module)
-        self._resident: dict[Examples, list[Any]] = {}
 
-    @torch.inference_mode(False)
+    @_isolated
     def train(self, data: Examples, rows: RowNumbers, rate_factors: NDArray[np.float64]) -> float:
         recipe, total = self._recipe, torch.zeros((), device=self._device)
         order, size = to_tensor(np.append(rows, [0, len(data) - 1]), self._device), recipe.batch_size
         self._module.train()
-        with borrowed(self._device, self._n_threads), torch.enable_grad():
-            for first, factor in zip(range(0, len(rows), size), rate_factors.tolist(), strict=True):
-                batch = order[first : min(first + size, len(rows))]
-                share = _share(len(batch))
-                n_own = share.stop - share.start
-                # Rows of no weight make up at least two: every rank must step, and batch normalisation needs them.
-                X, targets, weights = self._batch(data, torch.cat([batch[share], order[len(rows) + n_own :]]))
-                if not isinstance(self._module, Stack):
-                    reseed(self._device, derive_seed(self._seed, f"rank {distributed.rank()}", self._step))
-                with self._precision():
-                    outputs = apply(
-                        self._trained, X, thinner(recipe, self._seed, self._step, share.start, self._is_classic)
-                    )
-                loss = (_row_losses(data.loss, outputs.float(), targets) * weights)[:n_own].sum()
-                self._optimizer.zero_grad()
-                (loss * (distributed.n_ranks() / len(batch))).backward()  # the ranks' gradients are averaged
-                for group in self._optimizer.param_groups:
-                    group["lr"] = group["peak_lr"] * factor
-                self._optimizer.step()
-                total += loss.detach()
-                self._step += 1
+        for first, factor in zip(range(0, len(rows), size), rate_factors.tolist(), strict=True):
+            batch = order[first : min(first + size, len(rows))]
+            share = _share(len(batch))
+            n_own = share.stop - share.start
+            # Rows of no weight make up at least two: every rank must step, and batch normalisation needs them.
+            X, targets, weights = self._batch(data, torch.cat([batch[share], order[len(rows) + n_own :]]))
+            if not isinstance(self._module, Stack):
+                reseed(self._device, derive_seed(self._seed, f"rank {distributed.rank()}", self._step))
+            with self._precision():
+                outputs = apply(
+                    self._trained, X, thinner(recipe, self._seed, self._step, share.start, self._is_classic)
+                )
+            loss = (_row_losses(data.loss, outputs.float(), targets) * weights)[:n_own].sum()
+            self._optimizer.zero_grad()
+            (loss * (distributed.n_ranks() / len(batch))).backward()  # the ranks' gradients are averaged
+            for group in self._optimizer.param_groups:
+                group["lr"] = group["peak_lr"] * factor
+            self._optimizer.step()
+            total += loss.detach()
+            self._step += 1
         for buffer in self._module.buffers() if distributed.n_ranks() > 1 else ():
             torch.distributed.broadcast(buffer, 0)
         return _summed_over_ranks(total).item() / len(rows)
 
+    @_isolated
     @torch.no_grad()
     def outputs(self, data: Examples, rows: RowNumbers) -> Floats:
         outputs, share = torch.zeros(len(rows), data.n_outputs, device=self._device), _share(len(rows))
         own_rows, rates = to_tensor(rows[share], self._device), self._recipe.rates
         thin = (lambda layer, x: x * (1 - rates[layer])) if self._is_classic else None
         self._module.eval()
-        with borrowed(self._device, self._n_threads), self._precision():
+        with self._precision():
             for part in batches(len(own_rows), data.X.shape[1:]) if len(own_rows) else ():
                 outputs[share][part] = apply(self._module, self._batch(data, own_rows[part])[0], thin)
         return _summed_over_ranks(outputs).cpu().numpy()
 
+    @_isolated
     def network(self) -> Net:
         recipe, module = self._recipe, copy.deepcopy(self._module).cpu().eval()
         self._apply_test_gains(module, power=1)
@@ -118,13 +134,14 @@ class TorchEngine:
         weights = [np.ascontiguousarray(matrix) for matrix in net.weights]
         return Network(weights, net.biases, recipe.activation, recipe.rates, recipe.noise)
 
+    @_isolated
     def state(self) -> Arrays:
         state: Arrays = {"seed": np.array(self._seed, np.uint64), "step": np.array(self._step, np.uint64)}
         for index, moments in self._optimizer.state_dict()["state"].items():
             state |= prefixed(f"moments.{index}", to_arrays(moments))
         return state | prefixed("module", to_arrays(self._module.state_dict()))
 
-    @torch.inference_mode(False)
+    @_isolated
     def restore(self, state: Arrays) -> None:
         self._seed, self._step = int(state["seed"]), int(state["step"])
         self._module.load_state_dict({name: torch.tensor(array) for name, array in under("module", state).items()})
