@@ -122,7 +122,7 @@ class Workspace:
         if any(below.n_outputs != above.n_inputs for below, above in pairwise(tiles)):
             raise ValueError(f"layers of shapes {[(t.n_inputs, t.n_outputs) for t in tiles]} do not connect")
         self._batch_size, capacity = batch_size, max(ceil_div(batch_size, BLOCK) * BLOCK, _PREDICTION_BATCH)
-        self._n_weights = sum(layer.weights.values.size for layer in tiles)
+        self._n_weights = sum(layer.n_inputs * max(layer.n_outputs, LINE) for layer in tiles)
         levels = [
             _units(level, layer.n_inputs, activation, on, capacity, level > 0 and batch_size > 0)
             for level, (layer, on) in enumerate(zip(tiles, noise, strict=True), first_level)
