@@ -56,13 +56,12 @@ class ModuleNet:
     encode: Callable[[Any], Matrix] | None = None
 
     @classmethod
-    @borrowed(_CPU, n_threads=1)
     def new(cls, recipe: Recipe, input_shape: tuple[int, ...], n_outputs: int, seed: int) -> "ModuleNet":
         if isinstance(recipe.network, ConvNet):
             stack = Stack.of_convnet(recipe.network, recipe.activation, input_shape, n_outputs).to_empty(device=_CPU)
             stack.randomize(seed)
             return cls(stack.eval(), recipe)
-        with _CPU:  # another default device would draw unseeded weights
+        with borrowed(_CPU, torch.get_num_threads()), _CPU:  # another default device would draw unseeded weights
             reseed(_CPU, seed)
             module = recipe.network(input_shape, n_outputs)
             if not isinstance(module, nn.Module):
@@ -77,7 +76,6 @@ class ModuleNet:
         return cls(tt.accelerate(module), recipe)
 
     @classmethod
-    @borrowed(_CPU, n_threads=1)
     def from_arrays(cls, recipe: Recipe, input_shape: tuple[int, ...], n_outputs: int, arrays: Arrays) -> "ModuleNet":
         if isinstance(recipe.network, ConvNet):  # no memory is taken on the word of a file
             module: nn.Module = Stack.of_convnet(recipe.network, recipe.activation, input_shape, n_outputs).eval()
@@ -85,7 +83,7 @@ class ModuleNet:
             module = cls.new(recipe, input_shape, n_outputs, 0).module
         try:
             module.load_state_dict(
-                {name: torch.tensor(a) for name, a in arrays.items()}, assign=isinstance(module, Stack)
+                {name: torch.from_numpy(np.array(a)) for name, a in arrays.items()}, assign=isinstance(module, Stack)
             )
         except RuntimeError as error:
             raise ValueError(f"the weights do not fit the network: {' '.join(str(error).split())}") from None
