@@ -114,7 +114,7 @@ class Fit:
             settings |= {
                 name: [settings[name], value] for name, value in other.to_json().items() if value != settings[name]
             }
-        given = [array for layers in (self.init.layers if self.init else ()) for pair in layers for array in pair]
+        given = self.init.arrays() if self.init else []
         given += [array for net in (self.previous.networks if self.previous else ()) for array in net.arrays().values()]
         held_out = () if self.validation is None else (self.validation.X, self.validation.targets)
         data = {

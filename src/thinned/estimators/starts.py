@@ -27,6 +27,9 @@ class Init(NamedTuple):
     has_output: bool | None = False  # None where only the shapes can tell
     targets: Targets | None = None
 
+    def arrays(self) -> list[np.ndarray]:
+        return [array for layers in self.layers for pair in layers for array in pair]
+
     def hidden_layer_sizes(self, n_outputs: int, activation: str) -> tuple[int, ...]:
         widths = [len(bias) for _, bias in self.layers[0]]
         has_output = widths[-1] == n_outputs if self.has_output is None else self.has_output

@@ -1,4 +1,4 @@
-"""Walking the set bits of a word."""
+"""Walking the set bits of a word, and other integer arithmetic for compiled code."""
 
 from typing import Any
 
@@ -24,6 +24,11 @@ def lowest(typing_context: Any, word: Any) -> Any:
 @intrinsic
 def count(typing_context: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+@inline
+def ceil_div(a: int, b: int) -> int:
+    return (a + b - 1) // b
 
 
 @inline

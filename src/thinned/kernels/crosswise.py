@@ -6,7 +6,7 @@ That suits a tile with few outputs, which would leave its own lanes empty, and o
 import numpy as np
 
 from thinned.jit import inline, routine
-from thinned.kernels.bits import count, first_bits, lowest, without_lowest
+from thinned.kernels.bits import ceil_div, count, first_bits, lowest, without_lowest
 from thinned.kernels.dense import add_product
 from thinned.kernels.layout import BLOCK, ROWS, Layer, Listing, Scratch
 from thinned.kernels.optimizer import FIRST, Update, prefetch_state, update_by_lines
@@ -25,9 +25,9 @@ def has_few_deltas(layer: Layer, tile: int, listing: Listing) -> bool:
     for block in range(tile * WIDE // BLOCK, min((tile + 1) * WIDE // BLOCK, len(survivors))):
         for example in range(n_sampled):
             n_deltas += count(survivors[block, example])
-    n_words = n_outputs * -(-listing.batch_size // BLOCK)
+    n_words = n_outputs * ceil_div(listing.batch_size, BLOCK)
     cost = BLOCK * (_TERM * n_deltas * listing.batch_size / n_sampled + _WORD * n_words)
-    return cost < listing.n_dense_terms * -(-n_outputs // PIECE) * PIECE
+    return cost < listing.n_dense_terms * ceil_div(n_outputs, PIECE) * PIECE
 
 
 @inline

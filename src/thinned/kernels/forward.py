@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thinned.jit import inline, routine
-from thinned.kernels.bits import count, lowest, union, without_lowest
+from thinned.kernels.bits import ceil_div, count, lowest, union, without_lowest
 from thinned.kernels.dense import add_product
 from thinned.kernels.layout import BLOCK, ROWS, Entries, Layer
 from thinned.kernels.vector import NARROW, Vector, load, prefetch, store, width, zeros
@@ -37,7 +37,7 @@ def multiply_survivors(layer: Layer, tile: int, examples: range, zero: Vector, p
     """Block by block, so that a block of weights stays in L1 while all the examples go by."""
     weights, inputs, sums = layer.weights.values[tile], layer.below.values, layer.above.values
     column = tile * width(zero)
-    n_columns = min(width(zero), -((column - layer.above.size) // width(piece)) * width(piece))
+    n_columns = min(width(zero), ceil_div(layer.above.size - column, width(piece)) * width(piece))
     for block in range(len(layer.below.survivors)):
         start, survivors = block * BLOCK, layer.below.survivors[block]
         n_together = _shared_rows(survivors, examples, width(zero), n_columns)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from thinned.jit import inline, routine
-from thinned.kernels.bits import count, first_bits, lowest, union, without_lowest
+from thinned.kernels.bits import ceil_div, count, first_bits, lowest, union, without_lowest
 from thinned.kernels.layout import BLOCK, ROWS, Entries, Floats, Layer, Listing, Scratch
 from thinned.kernels.transpose import transpose_bits
 from thinned.kernels.vector import NARROW, PIECE, STRIP, WIDE, Vector, prefetch, zeros
@@ -28,7 +28,7 @@ def _is_dense(layer: Layer, n_inputs: int, n_survivors: int, n_dense_terms: int)
     (n_tiles, _, lanes), kind = layer.weights.values.shape, min(layer.below.level, 1)
     if lanes == NARROW:  # listing would cost more than the products
         return True
-    filled = -(-layer.above.size // PIECE) * PIECE / WIDE
+    filled = ceil_div(layer.above.size, PIECE) * PIECE / WIDE
     dense = filled * ((1 + kind) * n_dense_terms + _TRANSPOSING[kind] * n_inputs)
     return dense < n_survivors * (n_tiles * _LISTED_TERM[kind] + _GATHERING[kind])
 
@@ -36,7 +36,7 @@ def _is_dense(layer: Layer, n_inputs: int, n_survivors: int, n_dense_terms: int)
 @routine
 def gather_survivors(layer: Layer, block: int, batch_size: int, scratch: Scratch) -> Listing:
     """Above the first layer, each list is padded to a multiple of `ROWS` with the deltas' row of zeros."""
-    units, start, n_words = layer.below, block * BLOCK, -(-batch_size // BLOCK)
+    units, start, n_words = layer.below, block * BLOCK, ceil_div(batch_size, BLOCK)
     n_inputs, n_survivors, n_dense_terms = min(BLOCK, units.size - start), 0, 0
     for word in range(n_words):
         words = scratch.words[word]
@@ -52,7 +52,7 @@ def gather_survivors(layer: Layer, block: int, batch_size: int, scratch: Scratch
         return Listing(n_inputs, batch_size, 0, n_dense_terms)
 
     group_size = _IN_L1
-    while group_size < _IN_L2 and n_survivors < _SHORTEST_LIST * n_inputs * -(-batch_size // group_size):
+    while group_size < _IN_L2 and n_survivors < _SHORTEST_LIST * n_inputs * ceil_div(batch_size, group_size):
         group_size *= 2
     position, n_lists, spare = u64(0), 0, u64(ROWS - 1 if units.level else 0)
     for example in range(min(group_size, batch_size)):

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thinned.jit import inline, kernel
+from thinned.kernels.bits import ceil_div
 from thinned.kernels.layout import BLOCK, TRAIN, Batch, Entries, Job, Layer, Rows, Rule, Scratch
 from thinned.kernels.losses import deliver
 from thinned.kernels.records import layer_at
@@ -20,11 +21,6 @@ from thinned.kernels.thin import copy_rows, list_entries, thin
 _INPUT, _FORWARD, _LOSS, _BACKWARD, _FINISH = range(5)
 _TASKS_PER_THREAD = 4  # enough to even out the load
 _FEWEST_EXAMPLES, _MOST_EXAMPLES = 32, 256  # in a forward task: to reuse the weights; to keep the sums in L2
-
-
-@inline
-def _ceil_div(a: int, b: int) -> int:
-    return (a + b - 1) // b
 
 
 @inline
@@ -52,16 +48,16 @@ def _cut(kind: int, layer: Layer, level: int, depth: int, listed: bool, size: in
     wanted, tiles = _TASKS_PER_THREAD * threads if threads > 1 else 1, len(layer.weights.values)
     if kind == _FORWARD:
         pieces = tiles if is_wide(layer) else 1
-        parts = min(_ceil_div(wanted, pieces), _ceil_div(size, _FEWEST_EXAMPLES))
-        return pieces, max(parts, _ceil_div(size, _MOST_EXAMPLES))
+        parts = min(ceil_div(wanted, pieces), ceil_div(size, _FEWEST_EXAMPLES))
+        return pieces, max(parts, ceil_div(size, _MOST_EXAMPLES))
     if kind == _BACKWARD:
         pieces = min(len(layer.squares), 4 * wanted)
         # Above the first layer, one task must sum an input's gradient over all the tiles.
-        return pieces, 1 if level else min(tiles, _ceil_div(wanted, pieces))
+        return pieces, 1 if level else min(tiles, ceil_div(wanted, pieces))
     if kind == _FINISH:
         return depth, threads
     if kind == _INPUT:
-        return 1, 1 if listed else max(threads, _ceil_div(size, 2 * _FEWEST_EXAMPLES))
+        return 1, 1 if listed else max(threads, ceil_div(size, 2 * _FEWEST_EXAMPLES))
     return 1, threads
 
 
@@ -71,7 +67,7 @@ def run(table: NDArray[np.int64], arguments: tuple[tuple[Any, ...], ...], board:
     entries, data, rule = Entries(*arguments[0]), Rows(*arguments[1]), Rule(*arguments[2])
     job, scratch = Job(*arguments[3]), Scratch(*arguments[4])
     depth, training, phase_start = len(table), job.mode == TRAIN, 0
-    for number in range(_ceil_div(len(job.order), job.batch_size)):
+    for number in range(ceil_div(len(job.order), job.batch_size)):
         start = number * job.batch_size
         rows = job.order[start : start + job.batch_size]
         step, rate = (job.first_step + number, job.rates[number]) if training else (job.first_step, 0.0)
@@ -99,7 +95,7 @@ def run(table: NDArray[np.int64], arguments: tuple[tuple[Any, ...], ...], board:
                     deliver(layer.above, data, job, batch, examples)
                 elif kind == _BACKWARD:
                     n_inputs = entries.n_seen[0] if listed and rule.lazy else layer.below.size
-                    blocks = _part(_ceil_div(n_inputs, BLOCK), pieces, piece)
+                    blocks = _part(ceil_div(n_inputs, BLOCK), pieces, piece)
                     tiles = _part(len(layer.weights.values), parts, part)
                     backward(layer, level, entries, rule, batch, blocks, tiles, scratch)
                 else:

@@ -91,7 +91,7 @@ def tune(
     settings["network"] = getattr(model.network, "__qualname__", model.network)
     settings["random_state"] = None if model.random_state is None else fit.seed  # a generator prints as its address
     given = [fit.validation.targets] if fit.validation else []
-    given += [weights for layers in fit.init.layers for weights, _ in layers] if fit.init else []
+    given += fit.init.arrays() if fit.init else []
     name = digest(fit.data.X, fit.data.targets, fit.data.weights, fit.validation and fit.validation.X, settings, *given)
     if storage is not None and model.random_state is None:  # trials compare only on the same folds
         fit = replace(fit, seed=int(name, 16) >> 1)
