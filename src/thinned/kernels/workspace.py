@@ -61,7 +61,7 @@ def _units(level: int, count: int, activation: str, noise: Noise, capacity: int,
         size=count,
         activation=ACTIVATIONS[activation if level else "identity"],
         values=aligned_zeros(capacity, padded),
-        survivors=np.full((ceil_div(count, BLOCK), capacity), ~np.uint64(0)),  # the outputs' stay so
+        survivors=np.zeros((ceil_div(count, BLOCK), capacity), np.uint64),
         deltas=aligned_zeros(capacity + 1 if with_deltas else 0, padded),
         threshold=np.uint32(drop_threshold(noise.rate)),
         gain=np.float32(1 if noise.classic else noise_gain(noise.rate, noise.gaussian)),
@@ -130,6 +130,7 @@ class Workspace:
         levels.append(
             _units(first_level + len(tiles), tiles[-1].n_outputs, "identity", Noise(), capacity, batch_size > 0)
         )
+        levels[-1].survivors[:] = ~np.uint64(0)  # outputs are never thinned, and any may have a delta
         self._layers = [
             Layer(
                 below=levels[level],
@@ -206,11 +207,8 @@ class Workspace:
             raise ValueError("lazy updates need wide sparse input")
         work = self._n_weights * (batch_size + _ROWS_PER_UPDATE * (job.mode == TRAIN) * (1 + rule.adam))
         useful = work * min(1 / _WORK_PER_BATCH, ceil_div(len(job.order), job.batch_size) / _WORK_PER_START)
-        if job.n_threads > max(1, useful):
-            job = job._replace(n_threads=max(1, int(useful)))
-        while len(self._scratch) < job.n_threads:
+        n_threads = max(1, min(job.n_threads, int(useful)))
+        while len(self._scratch) < n_threads:
             self._scratch.append(_scratch(self._batch_size, max(layer.below.size for layer in self._layers)))
-        shared = (entries[:], data.arrays[:], rule[:], job[:])
-        run_team(
-            job.n_threads, lambda board, member: program.run(self._table, (*shared, self._scratch[member][:]), board)
-        )
+        shared = (entries[:], data.arrays[:], rule[:], (*job[:-1], n_threads))
+        run_team(n_threads, lambda board, member: program.run(self._table, (*shared, self._scratch[member][:]), board))
