@@ -172,7 +172,7 @@ def test_headers_that_ask_for_absurd_memory_are_refused(save, tmp_path):
         ("t.csv", "x,y\n1,2\n1,2,3\n3,4\n", "Row #3"),
         ("t.csv", "x,y\n1,2\ninf,3\n", "'x' holds inf in row 2"),
         ("t.csv", b"x,y\n\x81\x8d,2\n\n", "--encoding"),
-        ("t.csv.gz", gzip.compress(PLAIN.encode())[:-20], "ended"),
+        ("t.csv.gz", gzip.compress(PLAIN.encode(), mtime=0)[:-20], "ended"),
         ("t.xlsx", b"PK\x03\x04 no more", "workbook"),
         ("t.parquet", b"PAR1 and no more", "Parquet"),
         ("t.npz", b"nothing", "zip"),

@@ -20,6 +20,7 @@ def interrupt(monkeypatch, after, error=KeyboardInterrupt):
         advance(run, n_threads)
 
     monkeypatch.setattr(checkpoint, "_SECONDS", 0)
+    monkeypatch.setattr("thinned.training.run._SLICE_SECONDS", 60)  # or a busy machine would cut shorter slices
     monkeypatch.setattr(Run, "advance", counted)
     return calls
 
