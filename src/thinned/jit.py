@@ -13,6 +13,7 @@ import sys
 import uuid
 from collections.abc import Callable, Iterator
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -26,8 +27,7 @@ from numba.core.runtime import rtsys
 if numba.config.DISABLE_JIT:
     raise ImportError("thinned's kernels exist only as compiled code: unset NUMBA_DISABLE_JIT")
 
-_PACKAGE = Path(__file__).parent
-_SHARED_SOURCES = [_PACKAGE / name for name in ("jit.py", "elementary.py", "masks.py")]
+_SHARED_SOURCES = ("jit.py", "elementary.py", "masks.py")
 # "contract" allows fused multiply-adds and nothing else: NaN stays visible and sums keep their order.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False, "no_cfunc_wrapper": True}
 
@@ -76,8 +76,10 @@ def _announce_compilation() -> None:
 
 
 @cache
-def _source_digest(folder: Path) -> str:
-    sources = [*_SHARED_SOURCES, *sorted(folder.glob("*.py"))]
+def _source_digest(package: str) -> str:
+    """Read as resources, since the package may be in a zip file."""
+    sources = [files("thinned") / name for name in _SHARED_SOURCES]
+    sources += sorted((file for file in files(package).iterdir() if file.name.endswith(".py")), key=str)
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
@@ -114,7 +116,7 @@ class _DiskCache(FunctionCache):
     """
 
     def _path(self, signature: Any, codegen: Any) -> Path:
-        sources = _source_digest(Path(self._py_func.__code__.co_filename).parent)
+        sources = _source_digest(self._py_func.__globals__["__package__"])
         settings = (numba.__version__, sys.version, numba.config.BOUNDSCHECK, codegen.magic_tuple())
         variant = hashlib.sha256(repr((str(signature), sources, settings)).encode()).hexdigest()[:24]
         return Path(self.cache_path) / f"{self._py_func.__name__}-{variant}.nbc"
@@ -136,5 +138,6 @@ class _DiskCache(FunctionCache):
         path = self._path(signature, result.codegen)
         partial = path.with_suffix(f".{uuid.uuid4().hex}.tmp")
         with contextlib.suppress(OSError):  # a full disk costs a recompilation, not the fit
+            path.parent.mkdir(parents=True, exist_ok=True)  # Numba makes none for code in a zip file
             partial.write_bytes(hashlib.sha256(payload).digest() + payload)
             partial.replace(path)
