@@ -1,10 +1,14 @@
-"""How many threads the caller allows."""
+"""How many threads the caller allows, and running work on them without shutting out Ctrl-C."""
 
+import contextvars
 import os
 import sys
+import threading
+from collections.abc import Callable, Sequence
 from functools import cache
 
 _LIMITS = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")  # joblib sets these in its workers
+_WAKE_SECONDS = 0.1
 
 
 @cache
@@ -23,3 +27,51 @@ def thread_count(n_jobs: int | None) -> int:
     if torch_threads := getattr(sys.modules.get("torch"), "get_num_threads", None):
         limits.append(torch_threads())
     return max(1, min(limits) + 1 + (n_jobs or -1))
+
+
+def wait_for(is_ready_within: Callable[[float], bool]) -> None:
+    """Repeat a wait that takes a timeout until it succeeds. On Windows, Ctrl-C cannot end a wait without one."""
+    while not is_ready_within(_WAKE_SECONDS):
+        pass
+
+
+def run_together(
+    on_threads: Sequence[Callable[[], object]], *, here: Callable[[], object] | None = None, stop: Callable[[], object]
+) -> None:
+    """Call each function on a thread of its own, and `here` on this one. The threads end with the call.
+
+    On an error or Ctrl-C, `stop` is called, and must make the others return soon. Then the first error is raised.
+    """
+    errors: list[BaseException] = []
+    started: list[tuple[threading.Thread, threading.Event]] = []
+
+    def attempt(work: Callable[[], object]) -> None:
+        try:
+            work()
+        except BaseException as error:
+            errors.append(error)
+            stop()
+
+    def attempt_and_report(work: Callable[[], object], done: threading.Event) -> None:
+        attempt(work)
+        done.set()
+
+    def wait_for_threads() -> None:
+        for thread, done in started:
+            wait_for(done.wait)  # before Python 3.13, an interrupted `join` takes a running thread for ended
+            thread.join()
+
+    def lead() -> None:
+        for work in on_threads:
+            done, context = threading.Event(), contextvars.copy_context()
+            thread = threading.Thread(target=context.run, args=(attempt_and_report, work, done), name="thinned")
+            thread.start()
+            started.append((thread, done))
+        if here:
+            here()
+        wait_for_threads()
+
+    attempt(lead)
+    if errors:
+        wait_for_threads()
+        raise errors[0]

@@ -7,8 +7,8 @@ done. So a thread may join late, and which thread runs a task changes no result.
 
 import itertools
 import sys
-import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from thinned.jit import inline, routine
+from thinned.threads import run_together
 
 Board = NDArray[np.int64]
 _NEXT, _DONE, _ABORTED = 0, 16, 32  # counters on the board, each in a cache line of its own
@@ -91,25 +92,14 @@ def run_team(n_threads: int, work: Callable[[Board, int], None]) -> None:
     """
     board = np.zeros(_ABORTED + 16, np.int64)
     if n_threads == 1:
-        return work(board, 0)
-    errors: list[BaseException] = []
+        work(board, 0)
+        return
 
-    def run(member: int) -> None:
-        try:
-            work(board, member)
-        except BaseException as error:
-            errors.append(error)
-            board[_ABORTED] = 1
+    def abort() -> None:
+        board[_ABORTED] = 1
 
-    helpers = [threading.Thread(target=run, args=(member,), name="thinned") for member in range(1, n_threads)]
-    for helper in helpers:
-        helper.start()
-    run(0)
-    for helper in helpers:
-        helper.join()
-    if errors:
-        raise errors[0]
-    return None
+    own, *others = (partial(work, board, member) for member in range(n_threads))
+    run_together(others, here=own, stop=abort)
 
 
 def share_out(n_threads: int, work: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:

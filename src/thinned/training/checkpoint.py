@@ -4,7 +4,7 @@ import hashlib
 import json
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Lock
@@ -15,6 +15,7 @@ from scipy import sparse
 
 from thinned import distributed
 from thinned.files import Arrays, PathLike, prefixed, read_container, under, write_container
+from thinned.threads import wait_for
 from thinned.training.run import Run
 
 _SECONDS = 1.0
@@ -80,7 +81,10 @@ class Checkpoint:
                         writes.append(writer.submit(self._write))
 
         with ThreadPoolExecutor(1, "thinned") as writer:  # training does not wait for the disk
-            yield observe
+            try:
+                yield observe
+            finally:
+                wait_for(lambda seconds: not wait(writes, seconds).not_done)
         for write in writes:
             write.result()
 

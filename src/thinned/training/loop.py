@@ -12,6 +12,7 @@ from thinned.engines import Examples
 from thinned.recipe import Recipe
 from thinned.recipe.defaults import head_start
 from thinned.seeds import derive_seed
+from thinned.threads import run_together
 from thinned.training.checkpoint import Checkpoint
 from thinned.training.progress import progress_bar
 from thinned.training.run import Part, Run, Start
@@ -74,36 +75,24 @@ def train(runs: Sequence[Run], n_threads: int, observers: Sequence[Observer] = (
     """
     waiting = deque(run for run in runs if not run.finished)
     n_workers = max(1, min(len(waiting), n_threads)) if runs[0].recipe.engine == "sparse" else 1
-    errors: list[BaseException] = []
+    stopped = threading.Event()
 
     def work() -> None:
-        try:
-            while not errors and (run := _next(waiting)):
-                turn_ends = time.monotonic() + _TURN_SECONDS
-                while not (errors or run.finished or (n_workers > 1 and time.monotonic() > turn_ends)):
-                    run.advance(n_threads // n_workers)
-                    for observe in observers:
-                        observe(run)
-                if not run.finished:
-                    waiting.append(run)
-        except BaseException as error:
-            errors.append(error)
+        while not stopped.is_set() and (run := _next(waiting)):
+            turn_ends = time.monotonic() + _TURN_SECONDS
+            while not (stopped.is_set() or run.finished or (n_workers > 1 and time.monotonic() > turn_ends)):
+                run.advance(n_threads // n_workers)
+                for observe in observers:
+                    observe(run)
+            if not run.finished:
+                waiting.append(run)
 
-    helpers = [threading.Thread(target=work, name="thinned") for _ in range(n_workers - 1)]
     try:
-        for helper in helpers:
-            helper.start()
-        work()
-        for helper in helpers:
-            helper.join()
-    except KeyboardInterrupt as interrupt:
-        errors.append(interrupt)
-        for helper in filter(threading.Thread.is_alive, helpers):
-            helper.join()
-    if errors:
-        for run in runs if isinstance(errors[0], KeyboardInterrupt) else ():
+        run_together([work] * (n_workers - 1), here=work, stop=stopped.set)
+    except KeyboardInterrupt:
+        for run in runs:
             run.finish()
-        raise errors[0]
+        raise
 
 
 def _next(waiting: deque[Run]) -> Run | None:

@@ -9,7 +9,6 @@ import math
 import threading
 import time
 import warnings
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,7 +22,7 @@ from thinned import distributed
 from thinned.estimators.fitting import Fit
 from thinned.estimators.supervised import SupervisedEstimator
 from thinned.recipe import check, is_auto
-from thinned.threads import thread_count
+from thinned.threads import run_together, thread_count
 from thinned.training import DivergenceError, Run, better, train, train_best
 from thinned.training.checkpoint import digest
 from thinned.tuning.space import Space
@@ -104,7 +103,7 @@ class _Search:
         self._model, self._fit, self._study, self._deadline = model, fit, study, deadline
         self._given, self._n_threads = model._given(), thread_count(model.n_jobs)
         self._finished: dict[int, list[Run]] = {}  # this process's candidates for the best trial
-        self._lock, self._stopped = threading.Lock(), False
+        self._lock, self._stopped = threading.Lock(), threading.Event()
         self._refit_seconds = 0.0  # kept back from the search
 
     def run(self) -> TuningResult:
@@ -149,7 +148,7 @@ class _Search:
 
         def work() -> None:
             self._keep_time_for_refit()
-            while not (self._stopped or self._is_late()):
+            while not (self._stopped.is_set() or self._is_late()):
                 trial = self._study.ask()
                 try:
                     self._try(trial, defaults, self._n_threads // n_workers)
@@ -158,13 +157,7 @@ class _Search:
                         raise
                 self._keep_time_for_refit()
 
-        with ThreadPoolExecutor(n_workers, "thinned") as pool:
-            try:
-                for future in [pool.submit(work) for _ in range(n_workers)]:
-                    future.result()
-            finally:
-                self._stopped = True
-        self._stopped = False
+        run_together([work] * n_workers, stop=self._stopped.set)
 
     def _try(self, trial: Trial, defaults: list[Run], n_threads: int) -> None:
         began, recipe = time.monotonic(), self._space.recipe(trial)
@@ -238,7 +231,7 @@ class _Search:
         return time.monotonic() > self._deadline - self._refit_seconds
 
     def _watch_clock(self, _: Run) -> None:
-        if self._stopped or self._is_late():
+        if self._stopped.is_set() or self._is_late():
             raise _OutOfTime
 
     def _table(self) -> pd.DataFrame:

@@ -10,6 +10,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from thinned.threads import wait_for
+
 _GLOBAL_STATE = threading.RLock()
 
 
@@ -44,11 +46,20 @@ def reseed(device: torch.device, seed: int) -> None:
 
 
 @contextmanager
+def _holding_global_state() -> Iterator[None]:
+    wait_for(lambda seconds: _GLOBAL_STATE.acquire(timeout=seconds))
+    try:
+        yield
+    finally:
+        _GLOBAL_STATE.release()
+
+
+@contextmanager
 def borrowed(device: torch.device, n_threads: int) -> Iterator[None]:
     """Use the global generators and thread count alone, without the caller's autocast, and put them back afterwards."""
     others = [] if device.type == "cpu" else [device]
     with (
-        _GLOBAL_STATE,
+        _holding_global_state(),
         torch.random.fork_rng(others, device_type=device.type),
         torch.autocast(device.type, enabled=False),
     ):

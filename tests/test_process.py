@@ -1,0 +1,76 @@
+"""The package among its surroundings: Ctrl-C, a zip file, and the script that installs it."""
+
+import _thread
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import zipfile
+
+import pytest
+
+from tests.conftest import ROOT, run_python
+from thinned.threads import run_together
+
+
+def test_ctrl_c_ends_a_wait_for_other_threads_even_if_it_wakes_nobody():
+    stopped, was_stopped = threading.Event(), []
+
+    def work():
+        stopped.wait(0.2)  # until the caller waits
+        _thread.interrupt_main()  # as on Windows, this only sets a flag
+        was_stopped.append(stopped.wait(10))
+
+    with pytest.raises(KeyboardInterrupt):
+        run_together([work], stop=stopped.set)
+    assert was_stopped == [True]
+
+
+def test_an_error_on_any_thread_stops_the_others_and_is_raised():
+    stopped, was_stopped = threading.Event(), []
+    with pytest.raises(ZeroDivisionError):
+        run_together([lambda: was_stopped.append(stopped.wait(10)), lambda: 1 / 0], stop=stopped.set)
+    assert was_stopped == [True]
+
+
+def test_the_package_runs_from_a_zip_file_and_compiles_once(tmp_path):
+    with zipfile.ZipFile(tmp_path / "code.zip", "w") as archive:
+        for path in (ROOT / "src").rglob("*.py"):
+            archive.write(path, path.relative_to(ROOT / "src"))
+    code = "from thinned import masks; print(masks.__file__, masks.training_noise(0, 0, 0, (1, 3), 0.5, False))"
+    environment = {"PYTHONPATH": str(tmp_path / "code.zip"), "HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    first, second = run_python(code, **environment), run_python(code, **environment)
+    assert "code.zip" in second and second in first
+    assert "compiling" in first and "compiling" not in second
+
+
+# It tells its version, makes a virtual environment of copies of itself, and installs a command that names it.
+FAKE_PYTHON = """#!/bin/sh
+case "$1 $2" in
+    "-m venv") [ "$3" = --clear ] && rm -rf "$4" && shift
+        mkdir -p "$3/bin" && cp "$0" "$3/bin/python" && cp "$0" "$3/bin/pip" ;;
+    "-m pip") echo "echo ran on VERSION" > "${0%/*}/thinned" && chmod +x "${0%/*}/thinned" ;;
+    *) echo VERSION ;;
+esac
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell")
+def test_the_run_script_refuses_an_old_python_and_replaces_its_environment(tmp_path):
+    shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
+    for name in ("run", "pyproject.toml"):
+        shutil.copy(ROOT / name, tmp_path)
+    for name, version in (("python3", "3.9"), ("new", "3.98"), ("newer", "3.99")):
+        (tmp_path / name).write_text(FAKE_PYTHON.replace("VERSION", version))
+        (tmp_path / name).chmod(0o755)
+
+    def run(python=""):
+        environment = os.environ | {"PYTHON": python, "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+        done = subprocess.run([tmp_path / "run"], capture_output=True, text=True, env=environment)
+        return done.stderr if done.returncode else done.stdout.strip()
+
+    subprocess.run([tmp_path / "python3", "-m", "venv", tmp_path / ".venv"], check=True)
+    assert "or newer, but python3 is 3.9" in run()
+    assert "absent is not found" in run("absent")
+    assert [run("new"), run(), run("newer")] == ["ran on 3.98", "ran on 3.98", "ran on 3.99"]
