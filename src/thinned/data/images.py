@@ -4,23 +4,32 @@ Images are uint8, of shape (rows, channels, height, width).
 """
 
 import math
+import mimetypes
 import statistics
+import threading
+import warnings
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-Shape = tuple[int, ...]
+from thinned.data.parsing import DataWarning
+from thinned.threads import run_together
 
-_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm"}
+Shape = tuple[int, ...]
+T = TypeVar("T")
+
+# Tables, and the notes that often lie beside images. These need neither Pillow, which is slow to load, nor a warning.
+_NOT_IMAGES = {".csv", ".db", ".gz", ".ini", ".json", ".md", ".npz", ".parquet", ".tsv", ".txt", ".xlsx", ".xml"}
 _PARTS = {"train": ("train", "training"), "test": ("test", "testing", "val", "valid", "validation")}
 _CIFAR_SHAPE = (3, 32, 32)
 _LARGEST_DEFAULT_SIDE = 64
 _MOST_IN_MEMORY = 2**28  # bytes of pixels; the float32 copy is four times that
+_N_SAMPLED = 50  # files, for a first look at a data set
+_N_DECODERS = 4
 
 
 class Images(NamedTuple):
@@ -29,49 +38,41 @@ class Images(NamedTuple):
     files: Sequence[str] | None = None
 
 
-def _opened(path: Path, use: Callable[[Any], Any]) -> Any:
-    from PIL import Image
+class DeepImages(np.ndarray):
+    """Pixels from 16-bit files that use `bits` bits. A model keeps that number, to read later files alike."""
 
-    try:
-        with Image.open(path) as image:
-            return use(image)
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise ValueError(f"cannot read the image {path}: {error}") from None
+    bits: int | None = None
 
 
-def _pixels(image: Any, shape: Shape) -> NDArray[np.uint8]:
-    """Upright, scaled so that it just covers the shape, and cropped about its centre."""
-    from PIL import Image, ImageOps
+def _for_each_file(read: Callable[[Path], T], paths: Sequence[Path]) -> list[T]:
+    """On several threads, since Pillow releases the GIL while it decodes."""
+    results: dict[int, T] = {}
+    waiting, stopped = iter(range(len(paths))), threading.Event()
 
-    channels, height, width = shape
-    if image.format == "TIFF" and image.mode in ("I", "F"):  # signed, 32 bits or floats: no value stands for white
-        (low, high), step = image.getextrema(), 256 if image.mode == "I" else 1
-        if low < 0 or 0 < high <= step or high >= 256 * step:
-            raise ValueError(f"its pixels, from {low:g} to {high:g}, have no known scale; save it with 8 or 16 bits")
-    image.draft("RGB", (2 * max(height, width),) * 2)  # JPEG decodes much faster at a reduced size
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I"):  # 16 bits, which `convert` would clip
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    image = image.convert("RGBA") if "transparency" in image.info else image
-    image = ImageOps.fit(image.convert("L" if channels == 1 else "RGB"), (width, height))
-    return np.asarray(image).reshape(height, width, channels).transpose(2, 0, 1)
+    def work() -> None:
+        while not stopped.is_set() and (index := next(waiting, None)) is not None:
+            results[index] = read(paths[index])
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # of malformed tags, which do no harm
+        run_together([work] * (min(_N_DECODERS, len(paths)) - 1), here=work, stop=stopped.set)
+    return [results[index] for index in range(len(paths))]
 
 
 class ImageFiles:
     """Images that stay on disk. Indexing with a slice or with row numbers decodes them."""
 
-    def __init__(self, paths: Sequence[Path], row_shape: Shape) -> None:
-        self.paths, self.shape = np.array(paths, object), (len(paths), *row_shape)
+    def __init__(self, paths: Sequence[Path], row_shape: Shape, bits: int | None = None) -> None:
+        self.paths, self.shape, self.bits = np.array(paths, object), (len(paths), *row_shape), bits
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def __getitem__(self, rows: Any) -> NDArray[np.uint8]:
-        def decode(path: Path) -> NDArray[np.uint8]:
-            return _opened(path, lambda image: _pixels(image, self.shape[1:]))
+        from thinned.data.pixels import read_pixels
 
-        with ThreadPoolExecutor(4) as pool:  # Pillow releases the GIL while it decodes
-            return np.array(list(pool.map(decode, self.paths[rows])), np.uint8).reshape(-1, *self.shape[1:])
+        images = _for_each_file(lambda path: read_pixels(path, self.shape[1:], self.bits), self.paths[rows])
+        return np.array(images, np.uint8).reshape(-1, *self.shape[1:])
 
     @property
     def fingerprint(self) -> str:
@@ -97,12 +98,15 @@ class Normalized:
         return self.transform(self.files[rows])
 
 
-def read_images(path: Path, part: str, shape: Shape | None = None) -> Images | None:
-    """The "train" or "test" part, or None if the path holds no images. Image files are brought to `shape`."""
+def read_images(path: Path, part: str, shape: Shape | None = None, bits: int | None = None) -> Images | None:
+    """The "train" or "test" part, or None if the path holds no images.
+
+    Image files are brought to `shape`. Those of 16 bits are taken to use `bits`, by default the most that any does.
+    """
     if path.suffix.lower() == ".mat":
         return _read_svhn(path)
-    if path.is_file() and path.suffix.lower() in _SUFFIXES:
-        return _read_files([path], None, path.parent, shape)
+    if path.is_file() and _is_image(path):
+        return _read_files([path], None, path.parent, shape, bits)
     if not path.is_dir():
         return None
     if any(path.glob("*_32x32.mat")):
@@ -112,7 +116,15 @@ def read_images(path: Path, part: str, shape: Shape | None = None) -> Images | N
         return _read_cifar(batches if part == "train" else [path / "test_batch.bin"], 1, path / "batches.meta.txt")
     if (path / "train.bin").exists() or (path / "test.bin").exists():
         return _read_cifar([path / f"{part}.bin"], 2, path / "fine_label_names.txt")
-    return _read_folders(path, part, shape)
+    return _read_folders(path, part, shape, bits)
+
+
+def _is_image(path: Path) -> bool:
+    if path.suffix.lower() in _NOT_IMAGES:
+        return False
+    from thinned.data.pixels import readable_suffixes
+
+    return path.suffix.lower() in readable_suffixes()
 
 
 def _read_cifar(files: Sequence[Path], n_labels: int, names_file: Path) -> Images:
@@ -149,31 +161,59 @@ def _read_svhn(file: Path) -> Images:
     return Images(np.ascontiguousarray(X.transpose(3, 2, 0, 1)), labels % 10 if is_digits else labels)
 
 
-def _read_folders(folder: Path, part: str, shape: Shape | None) -> Images | None:
+def _read_folders(folder: Path, part: str, shape: Shape | None, bits: int | None) -> Images | None:
     children = {child.name.lower(): child for child in folder.iterdir() if child.is_dir()}
     if any(name in children for name in _PARTS["train"]):
         found = [children[name] for name in _PARTS[part] if name in children]
         if not found:
             raise ValueError(f"there is no folder named {' or '.join(_PARTS[part])}")
         folder = next((each for each in found if any(map(Path.is_dir, each.iterdir()))), found[0])  # with labels
-    visible = [child for child in sorted(folder.iterdir()) if not child.name.startswith((".", "__"))]
-    paths = [
-        path
-        for child in visible
-        for path in (sorted(child.rglob("*")) if child.is_dir() else [child])
-        if path.suffix.lower() in _SUFFIXES and not any(p.startswith(".") for p in path.relative_to(folder).parts)
-    ]
+    paths = _find_images(folder)
     loose = [path for path in paths if path.parent == folder]
     if loose and len(loose) < len(paths):
         raise ValueError(f"{loose[0].name} is in no class's folder")
     labels = None if loose else np.array([path.relative_to(folder).parts[0] for path in paths])
-    return _read_files(paths, labels, folder, shape) if paths else None
+    return _read_files(paths, labels, folder, shape, bits) if paths else None
 
 
-def _read_files(paths: Sequence[Path], labels: NDArray[Any] | None, root: Path, shape: Shape | None) -> Images:
+def _find_images(folder: Path) -> list[Path]:
+    """Those at any depth that are not hidden. Other files that may be images are reported."""
+    visible = [child for child in sorted(folder.iterdir()) if not child.name.startswith((".", "__"))]
+    files = [
+        path
+        for child in visible
+        for path in (sorted(child.rglob("*")) if child.is_dir() else [child])
+        if not path.is_dir() and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    ]
+    images = [path for path in files if _is_image(path)]
+    skipped = [path for path in files if not _is_image(path) and path.suffix.lower() not in _NOT_IMAGES]
+    if images and skipped:
+        warnings.warn(
+            f"skipped {len(skipped):,} of the files in {folder}, such as {skipped[0].relative_to(folder)}: "
+            "the suffix is not that of an image that Pillow can open",
+            DataWarning,
+            stacklevel=2,
+        )
+    elif unreadable := [path for path in skipped if (mimetypes.guess_type(path)[0] or "").startswith("image/")]:
+        raise ValueError(f"Pillow cannot open images such as {unreadable[0].name}: convert them to PNG or JPEG")
+    return images
+
+
+def _read_files(
+    paths: Sequence[Path], labels: NDArray[Any] | None, root: Path, shape: Shape | None, bits: int | None
+) -> Images:
+    from thinned.data.pixels import shorter_side, used_bits
+
+    sample = paths[:: math.ceil(len(paths) / _N_SAMPLED)]
     if shape is None:
-        sides = [_opened(path, lambda image: min(image.size)) for path in paths[:: math.ceil(len(paths) / 50)]]
-        shape = (3, *[min(statistics.median_low(sides), _LARGEST_DEFAULT_SIDE)] * 2)
-    files = ImageFiles(paths, shape)
-    X = files[:] if math.prod(files.shape) <= _MOST_IN_MEMORY else files
+        side = min(statistics.median_low(_for_each_file(shorter_side, sample)), _LARGEST_DEFAULT_SIDE)
+        shape = (3, side, side)
+    if bits is None and any(_for_each_file(used_bits, sample)):
+        bits = max(filter(None, _for_each_file(used_bits, paths)))  # one scale for all keeps dark images dark
+    X: Any = ImageFiles(paths, shape, bits)
+    if math.prod(X.shape) <= _MOST_IN_MEMORY:
+        X = X[:]
+        if bits:
+            X = X.view(DeepImages)
+            X.bits = bits
     return Images(X, labels, [path.relative_to(root).as_posix() for path in paths])
