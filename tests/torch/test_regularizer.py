@@ -216,3 +216,41 @@ def test_bad_settings_are_named(settings):
 def test_the_optimiser_must_belong_to_the_module():
     with pytest.raises(ValueError, match="optimizer must hold"):
         tt.regularize(scalar_model(), optim.SGD(scalar_model().parameters()), l2=0.1)
+
+
+class Wrapper(torch.optim.Optimizer):
+    """Like Accelerate's, it never calls its base class's constructor."""
+
+    def __init__(self, optimizer):
+        self.optimizer = optimizer
+
+    @property
+    def param_groups(self):
+        return self.optimizer.param_groups
+
+    def step(self):
+        self.optimizer.step()
+
+
+def test_a_wrapped_optimizer_is_regularised_once_and_a_second_time_is_an_error():
+    layer = nn.Linear(1, 1, bias=False)
+    nn.init.ones_(layer.weight)
+    layer.weight.grad = torch.zeros(1, 1)
+    optimizer = torch.optim.SGD(layer.parameters(), lr=0.5)
+    first = tt.regularize(layer, Wrapper(optimizer), l2=0.25)
+    with pytest.raises(ValueError, match="already applies l2"):
+        tt.regularize(layer, optimizer, l2=0.1, l1=0.1)
+    Wrapper(optimizer).step()
+    assert layer.weight.item() == 1 - 0.5 * 2 * 0.25
+    first.remove()
+    tt.regularize(layer, optimizer, l2=0.1)
+
+
+def test_other_penalties_and_other_weights_may_share_an_optimizer():
+    model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
+    optimizer = torch.optim.SGD(model.parameters())
+    tt.regularize(model[0], optimizer, l2=0.1)
+    tt.regularize(model[1], optimizer, l2=0.2)
+    tt.regularize(model, optimizer, max_norm=1)
+    with pytest.raises(ValueError, match="already applies max_norm to"):
+        tt.regularize(model[1], optimizer, max_norm=2)

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, distributed
+from torch import Tensor
 from torch.autograd import forward_ad
 
+from thinned import distributed
 from thinned.torch.buffers import empty_like
 from thinned.torch.kernels import is_finite, multiply_by_noise
 
@@ -17,7 +18,6 @@ _ELEMENTS = {torch.float32: np.float32(0), torch.float64: np.float64(0), torch.b
 _MAX_POSITIONS = 2**32  # of the mask generator
 _TINY = 256  # up to here, a backward pass in Python (3 µs more than one in C++) costs more than the kernel saves
 _ONES = {dtype: torch.ones(_TINY, dtype=dtype, device="cpu") for dtype in _ELEMENTS}
-_DISTRIBUTED = distributed.is_available()
 
 # Plain tuples, since building a named one would take as long as the kernel does on a small tensor.
 Strides = tuple[int, ...] | None  # None: contiguous
@@ -63,8 +63,7 @@ class _Keys(threading.local):
 
     def draw(self) -> int:
         self.tensor.random_()
-        rank = distributed.get_rank() if _DISTRIBUTED and distributed.is_initialized() else 0
-        return self.array.item() ^ rank
+        return self.array.item() ^ distributed.rank()
 
 
 _keys = _Keys()

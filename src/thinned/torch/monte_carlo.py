@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from thinned.torch.rates import find_rates
+from thinned.torch.places import find_rates
 from thinned.torch.weights import is_normalization
 
 
@@ -31,7 +31,7 @@ def mc_dropout(module: nn.Module) -> Iterator[nn.Module]:
         # layers, and attention, whose fast path for evaluation skips its dropout layers altogether.
         for layer in module.modules():
             undo.callback(setattr, layer, "training", layer.training)
-            layer.training = not _keeps_statistics(layer)
+            layer.training = not keeps_statistics(layer)
             if layer.training:
                 for name, buffer in list(layer.named_buffers(recurse=False)):
                     undo.callback(setattr, layer, name, buffer)
@@ -67,7 +67,7 @@ def mc_moments(
     return Moments(mean, (squares / (n_samples - 1)).sqrt())
 
 
-def _keeps_statistics(layer: nn.Module) -> bool:
+def keeps_statistics(layer: nn.Module) -> bool:
     names = [name for name, _ in layer.named_buffers(recurse=False)]
     return any(is_normalization(layer) or name.startswith(("running_", "moving_")) for name in names)
 

@@ -3,7 +3,7 @@
 from torch import nn
 from torch.optim import Optimizer
 
-from thinned.torch.rates import find_rates
+from thinned.torch.places import find_rates
 from thinned.torch.regularizer import Regularizer
 from thinned.torch.weights import WEIGHT_ROLES, Entry, classify
 

@@ -1,44 +1,14 @@
-"""Finding and changing the dropout rates of any model."""
+"""Changing the dropout rates of any model."""
 
-import re
-from typing import NamedTuple
+from fnmatch import fnmatchcase
 
 from torch import nn
 
+from thinned.torch.configs import update_configs
 from thinned.torch.functional import check_settings
 from thinned.torch.layers import Dropout
-from thinned.torch.patterns import Patterns, join, select
-
-_DROPOUT_CLASS = re.compile("Drop|StochasticDepth")
-# dropout, attention_dropout, dropout_prob, attn_pdrop, drop_rate, ...
-_RATE_ATTRIBUTE = re.compile(r"(?:^|_)(?:dropout|p?drop)(?:_(?:p|prob|probability|rate|ratio))?$")
-
-
-class Rate(NamedTuple):
-    """Where a rate is kept."""
-
-    owner: nn.Module
-    attribute: str
-
-    @property
-    def value(self) -> float:
-        return getattr(self.owner, self.attribute)
-
-
-def find_rates(module: nn.Module) -> dict[str, Rate]:
-    """Every rate, by the name of its dropout layer or, if it is a plain number, of that attribute."""
-    rates = {}
-    for path, owner in module.named_modules(remove_duplicate=False):
-        if isinstance(owner, nn.RNNBase) and owner.num_layers == 1:
-            continue  # its dropout acts between layers
-        for attribute, value in vars(owner).items():
-            if not (isinstance(value, float) or type(value) is int) or not 0 <= value <= 1:
-                continue
-            if attribute == "p" and any(_DROPOUT_CLASS.search(kind.__name__) for kind in type(owner).__mro__):
-                rates[path or attribute] = Rate(owner, attribute)
-            elif _RATE_ATTRIBUTE.search(attribute):
-                rates[join(path, attribute)] = Rate(owner, attribute)
-    return rates
+from thinned.torch.patterns import Patterns, select
+from thinned.torch.places import Rate, find_rates
 
 
 def set_dropout(module: nn.Module, p: float, match: Patterns = "*") -> list[str]:
@@ -46,17 +16,38 @@ def set_dropout(module: nn.Module, p: float, match: Patterns = "*") -> list[str]
 
     This reaches dropout layers and the rates that attention, recurrent and other layers keep as plain
     numbers. `match` is one or more shell-style patterns for the names that `summary` lists, or for
-    modules that contain them.
+    modules that contain them. Stochastic depth changes only if a pattern ends in its own name, as
+    "*.drop_path" does. The config of a Hugging Face model is updated too.
     """
     check_settings(p)
-    rates = find_rates(module)
+    rates, patterns = find_rates(module), [match] if isinstance(match, str) else list(match)
     if not rates:
         raise ValueError(f"module must have a dropout layer or rate, but this {type(module).__name__} has none")
-    selected = select("match", match, rates)
-    chosen = {name: rate for name, rate in rates.items() if name in selected}
-    for owner, _ in chosen.values():  # before any change, so that an error leaves the model as it was
-        if isinstance(owner, Dropout):
-            check_settings(p, owner.scaling, owner.noise)
-    for owner, attribute in chosen.values():
-        setattr(owner, attribute, float(p))
+    selected = select("match", patterns, rates)
+    chosen = {
+        name: rate
+        for name, rate in rates.items()
+        if name in selected and (not rate.is_stochastic_depth or any(_names(each, name, rate) for each in patterns))
+    }
+    if selected and not chosen:
+        raise ValueError(
+            f"match={match!r} reaches only stochastic depth, which changes only when named: use {min(selected)!r}, "
+            "or a pattern that ends like it"
+        )
+    for rate in chosen.values():  # before any change, so that an error leaves the model as it was
+        if isinstance(rate.owner, Dropout):
+            check_settings(p, rate.owner.scaling, rate.owner.noise)
+    for rate in chosen.values():
+        setattr(rate.owner, rate.attribute, float(p))
+    update_configs(module, set(chosen.values()), float(p))
     return list(chosen)
+
+
+def _names(pattern: str, name: str, rate: Rate) -> bool:
+    """Whether the pattern spells out this rate or its layer, rather than a block around it."""
+    pattern = pattern.removesuffix(".*")
+    ending = pattern.rpartition(".")[2]
+    own_names = (name, name.removesuffix(f".{rate.attribute}"))
+    return ending != "*" and any(
+        fnmatchcase(own, pattern) and fnmatchcase(own.rpartition(".")[2], ending) for own in own_names
+    )

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from numbers import Real
 from typing import Any, Self
+from weakref import WeakSet
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +17,7 @@ from thinned.torch.weights import WEIGHT_ROLES, Entry, by_unit, check_strength, 
 
 Group = dict[str, Any]
 _RUNS_HOOKS = Optimizer.profile_hook_step(print).__code__  # of the wrapper that PyTorch puts around each `step`
+_in_force: WeakSet["Regularizer"] = WeakSet()
 
 
 def regularize(
@@ -45,7 +47,7 @@ def regularize(
         raise ValueError(f"max_norm must be a finite number above 0, or None, got {max_norm!r}")
     if max_norm is None and max_norm_exclude:
         raise ValueError(f"max_norm_exclude={max_norm_exclude!r} needs a max_norm, got None")
-    entries = classify(module, exclude)
+    optimizer, entries = _unwrapped(optimizer), classify(module, exclude)
     optimized = {tensor for group in optimizer.param_groups for tensor in group["params"]}
     if not any(entry.tensor in optimized for entry in entries):
         raise ValueError(f"optimizer must hold parameters of module, but has none of this {type(module).__name__}'s")
@@ -53,7 +55,30 @@ def regularize(
     if not weights and (l2 or l1 or max_norm):
         raise ValueError("module must have a weight to regularise, but has none; summary(module) shows the roles")
     bounded: dict[Tensor, nn.Module] = {} if max_norm is None else _bounded_layers(weights, max_norm_exclude)
-    return Regularizer(optimizer, {entry.tensor for entry in weights}, bounded, l2, l1, max_norm)
+    regularizer = Regularizer(optimizer, {entry.tensor for entry in weights}, bounded, l2, l1, max_norm)
+    if doubled := [name for earlier in _in_force for name in _shared_penalties(earlier, regularizer)]:
+        regularizer.remove()
+        raise ValueError(
+            f"this optimizer already applies {' and '.join(doubled)} to these weights: "
+            "first call remove() on the result of the earlier regularize"
+        )
+    _in_force.add(regularizer)
+    return regularizer
+
+
+def _unwrapped(optimizer: Any) -> Optimizer:
+    """The optimiser that takes the steps. A wrapper, such as Accelerate's, has no groups or hooks of its own."""
+    while "param_groups" not in vars(optimizer) and hasattr(optimizer, "optimizer"):
+        optimizer = optimizer.optimizer
+    return optimizer
+
+
+def _shared_penalties(first: "Regularizer", second: "Regularizer") -> list[str]:
+    """Those that both would apply to some weight in the same step."""
+    if first.optimizer is not second.optimizer or first.weights.isdisjoint(second.weights):
+        return []
+    shared = [name for name in ("l2", "l1") if getattr(first, name) and getattr(second, name)]
+    return shared if first.bounded.keys().isdisjoint(second.bounded) else [*shared, "max_norm"]
 
 
 def _bounded_layers(weights: list[Entry], exclude: Patterns) -> dict[Tensor, nn.Module]:

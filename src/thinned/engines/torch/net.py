@@ -19,7 +19,7 @@ from thinned.files import Arrays
 from thinned.kernels.layout import Floats
 from thinned.kernels.rows import Matrix
 from thinned.recipe import Recipe
-from thinned.torch.rates import find_rates
+from thinned.torch.places import find_rates
 
 _CPU = torch.device("cpu")
 _BATCH_VALUES, _MOST_ROWS = 2**19, 1024
