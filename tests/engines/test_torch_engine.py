@@ -1,4 +1,5 @@
 import contextlib
+import os
 import subprocess
 import sys
 import textwrap
@@ -207,13 +208,13 @@ def torchrun(*arguments):
         cwd=ROOT,
     )
     assert done.returncode == 0, done.stderr
-    return done.stdout
+    return done.stdout + done.stderr
 
 
 @pytest.fixture
 def loopback(monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
 
 
 def test_two_ranks_match_one_process_on_the_combined_batch(tmp_path, loopback):
@@ -235,6 +236,38 @@ def test_two_ranks_match_one_process_on_the_combined_batch(tmp_path, loopback):
     assert (together.engine_, together.n_iter_) == ("torch", alone.n_iter_)
     assert alone.n_iter_ < 60
     np.testing.assert_allclose(together.coefs_[0], alone.coefs_[0], atol=1e-4)
+
+
+def test_ranks_that_disagree_get_an_error_and_any_rank_can_fit_alone(tmp_path, loopback):
+    script = f"""
+        import os, pytest, torch
+        from tests.conftest import PLAIN, make_classes
+        from tests.engines.test_torch_engine import with_batch_norm
+        from thinned import DropoutClassifier
+        torch.distributed.init_process_group("gloo")
+        (X, y), rank, model = make_classes(), torch.distributed.get_rank(), DropoutClassifier(**PLAIN)
+        with pytest.raises(ValueError, match="differ in X, y.*same order"):
+            model.fit(X[:: (-1) ** rank], y[:: (-1) ** rank])
+        with pytest.raises(ValueError, match="differ in max_iter"):
+            DropoutClassifier(max_iter=1 + rank).fit(X, y)
+        if rank == 1:
+            with pytest.MonkeyPatch.context() as patch, pytest.raises(TimeoutError, match="rank 0 did not call fit"):
+                patch.setenv("THINNED_RANK_TIMEOUT", "0.2")
+                model.fit(X, y)
+            os.chdir({str(tmp_path)!r})
+            DropoutClassifier(**PLAIN, engine="sparse").fit(X, y).save("sparse")
+            own = DropoutClassifier(network=with_batch_norm, local=True, max_iter=2, random_state=0, verbose=True)
+            own.set_params(checkpoint="checkpoint", n_jobs=1).fit(X, y).save("own")
+        torch.distributed.barrier()
+        assert model.fit(X, y).score(X, y) > 0.8
+        torch.distributed.destroy_process_group()
+    """
+    (tmp_path / "train.py").write_text(textwrap.dedent(script))
+    assert "epoch 2: loss" in torchrun(tmp_path / "train.py")
+    assert (tmp_path / "checkpoint").exists()
+    assert_same_weights(load(tmp_path / "sparse"), DropoutClassifier(**PLAIN).fit(X, y))
+    own = DropoutClassifier(network=with_batch_norm, max_iter=2, random_state=0, n_jobs=1).fit(X, y)
+    assert_same_weights(load(tmp_path / "own", network=with_batch_norm), own)
 
 
 def test_the_command_line_speaks_once_under_torchrun(tmp_path, loopback):

@@ -235,10 +235,27 @@ def test_a_warm_start_goes_on_exactly(engine):
         model.set_params(hidden_layer_sizes=(5,)).fit(X, y)
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("max_iter", 5),
+        ("schedule", "linear"),
+        ("warmup", 0.1),
+        ("validation_fraction", 0.2),
+        ("n_iter_no_change", 3),
+        ("recalibrate", True),
+    ],
+)
+def test_partial_fit_warns_of_a_setting_that_it_cannot_obey(name, value):
+    with pytest.warns(UserWarning, match=f"{name}={value!r} has no effect: partial_fit") as caught:
+        DropoutClassifier(**{name: value}).partial_fit(X, y, classes=[0, 1, 2])
+    assert [warning.filename for warning in caught] == [__file__]
+
+
 def test_partial_fit_goes_on_from_a_default_fit_and_learns_from_single_classes():
     model = DropoutClassifier(random_state=0, max_iter=5).fit(X, y)
-    assert model.partial_fit(X, y).n_iter_ == 6
-    stream = DropoutClassifier(**PLAIN).partial_fit(X[y == 0], y[y == 0], classes=[0, 1, 2])
+    assert model.set_params(max_iter="auto").partial_fit(X, y).n_iter_ == 6
+    stream = DropoutClassifier(**PLAIN | {"max_iter": 1}).partial_fit(X[y == 0], y[y == 0], classes=[0, 1, 2])
     for _ in range(10):
         stream.partial_fit(X, y)
     assert stream.score(X, y) > 0.8

@@ -22,6 +22,7 @@ REASON = "a repeated row gets its own masks and batches, which a weight cannot c
 
 
 @pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning", "ignore:Can't check dok")
+@pytest.mark.filterwarnings("ignore:max_iter=.* partial_fit")
 @parametrize_with_checks(
     ESTIMATORS,
     expected_failed_checks=lambda _: {

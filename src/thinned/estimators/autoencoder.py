@@ -1,7 +1,7 @@
 """DenoisingAutoencoder."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -103,8 +103,9 @@ class DenoisingAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ne
             return ArrayEncoder.fit(X, standardize=True)  # which, unlike the table encoder, can be undone
         return encoder
 
-    def _fit_targets(self, y: Any, classes: Any, encoder: InputEncoder, init: Init | None) -> Targets:
-        return Values(np.zeros(input_shape(encoder)[0]), np.ones(input_shape(encoder)[0]))
+    def _fit_targets(self, y: Any, classes: Any, encoder: InputEncoder | None, init: Init | None) -> Targets:
+        width = input_shape(cast(InputEncoder, encoder))[0]
+        return Values(np.zeros(width), np.ones(width))
 
     def _encode_targets(self, targets: Targets | None, X: Matrix, y: Any) -> np.ndarray:
         return X.toarray() if sparse.issparse(X) else X

@@ -1,5 +1,6 @@
 """What all the estimators share: fitting, fitted attributes and saving."""
 
+from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import fields, replace
 from functools import cache
@@ -27,19 +28,10 @@ from thinned.model.predictor import Predictor
 from thinned.model.storage import Stored, write_model
 from thinned.model.targets import Targets
 from thinned.network import Net, Network
-from thinned.recipe import Recipe, Settings, check, is_auto
+from thinned.recipe import Recipe, Settings, check, for_one_pass, is_auto
 from thinned.seeds import root_seed
 from thinned.threads import thread_count
 from thinned.training import Run, better, train_best
-
-_ONE_PASS = {
-    "max_iter": 1,
-    "schedule": "constant",
-    "warmup": 0.0,
-    "early_stopping": False,
-    "validation_fraction": 0.0,
-    "recalibrate": False,
-}
 
 FITTED_ATTRIBUTES = """
     Attributes
@@ -67,7 +59,7 @@ class NetworkEstimator(BaseEstimator, Settings):
 
     _model: Model
 
-    def _fit_targets(self, y: Any, classes: Any, encoder: InputEncoder, init: Init | None) -> Targets:
+    def _fit_targets(self, y: Any, classes: Any, encoder: InputEncoder | None, init: Init | None) -> Targets:
         raise NotImplementedError
 
     def _encode_targets(self, targets: Targets, X: Matrix, y: Any) -> np.ndarray:
@@ -84,6 +76,10 @@ class NetworkEstimator(BaseEstimator, Settings):
             raise ValueError("column_types is not allowed here: it is for tables, under preprocess='auto'")
         return ArrayEncoder.fit(X, standardize=bool(self.preprocess))
 
+    def _fit_coders(self, X: Any, y: Any, classes: Any, init: Init | None) -> tuple[InputEncoder, Targets]:
+        encoder = init.encoder if init and init.encoder and self.preprocess else self._fit_encoder(X, self.knots)
+        return encoder, self._fit_targets(y, classes, encoder, init)
+
     def _prepare(
         self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any, classes: Any = None, incremental: bool = False
     ) -> Fit:
@@ -94,9 +90,8 @@ class NetworkEstimator(BaseEstimator, Settings):
         if previous:
             encoder, targets, seed = previous.encoder, previous.targets, previous.seed
         else:
-            encoder = init.encoder if init and init.encoder and self.preprocess else self._fit_encoder(X, self.knots)
-            targets = self._fit_targets(y, classes, encoder, init)
-            seed = distributed.from_first_rank(root_seed(self.random_state))
+            encoder, targets = self._fit_coders(X, y, classes, init)
+            seed = root_seed(self.random_state)
 
         def encoded(encoder: InputEncoder) -> Encoded:
             return self._encoded(encoder, targets, (X, y, sample_weight), (X_val, y_val), incremental)
@@ -134,13 +129,17 @@ class NetworkEstimator(BaseEstimator, Settings):
         class_weights = self._class_weights(targets, y, weights, incremental)
         return encoder, examples(X, y, weights), None if held_out[0] is None else examples(*pair(*held_out, "_val"))
 
+    def _among_ranks(self) -> AbstractContextManager[None]:
+        """Within the block, a process group counts only if this estimator trains across it."""
+        return distributed.alone(self.local or self.engine == "sparse")
+
     def _train(self, fit: Fit) -> Self:
-        settings = self._settings() | (_ONE_PASS if fit.is_incremental else {})
-        if fit.is_incremental:
-            settings["n_iter_no_change"] = "auto"
-            if self.early_stopping is True or self.checkpoint:
-                raise ValueError("partial_fit takes neither early_stopping=True nor a checkpoint: use fit, or save")
-        recipes, checkpoint, n_threads = fit.recipes(settings), None, thread_count(self.n_jobs)
+        settings = for_one_pass(self._settings()) if fit.is_incremental else self._settings()
+        with self._among_ranks():
+            return self._train_recipes(fit, fit.recipes(settings))
+
+    def _train_recipes(self, fit: Fit, recipes: list[Recipe]) -> Self:
+        fit, checkpoint, n_threads = fit.agreed_among_ranks(recipes), None, thread_count(self.n_jobs)
         if self.checkpoint:
             checkpoint = fit.checkpoint(self.checkpoint, recipes, self.random_state is not None)
             fit = replace(fit, seed=checkpoint.seed)
@@ -193,8 +192,9 @@ class NetworkEstimator(BaseEstimator, Settings):
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file, for `thinned.load`. If that fails, an older file there stays whole."""
-        if distributed.rank() == 0:
-            write_model(path, Stored(self._kind(), self._given(), self._fitted))
+        with self._among_ranks():
+            if distributed.rank() == 0:
+                write_model(path, Stored(self._kind(), self._given(), self._fitted))
 
     def _kind(self) -> str:
         """The name of the public class, also for a user's subclass."""

@@ -95,7 +95,7 @@ class DropoutClassifier(ClassifierMixin, SupervisedEstimator):
         absent = entr(np.maximum(1 - probabilities, 0)) if self._classes.is_multilabel else 0
         return (entr(probabilities) + absent).sum(axis=1)
 
-    def _fit_targets(self, y: Any, classes: Any, encoder: InputEncoder, init: Init | None) -> Targets:
+    def _fit_targets(self, y: Any, classes: Any, encoder: InputEncoder | None, init: Init | None) -> Targets:
         return Classes.fit(y, classes)
 
     def _class_weights(

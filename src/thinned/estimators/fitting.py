@@ -101,6 +101,8 @@ class Fit:
             raise ValueError(
                 f"X has shape {self.data.X.shape}: reshape it to (rows, columns), or use network=ConvNet() for images"
             )
+        if recipe.input_dropout and getattr(self.encoder, "id_type", None) == "float32":
+            raise ValueError("input_dropout would rescale the ids that this network takes as floats: set it to 0")
         check_memory(recipe, shape, self.data.n_outputs, len(self.data))
         if self.previous:
             starts = warm_starts(recipe, shape, self.previous)
@@ -108,23 +110,33 @@ class Fit:
             starts = fresh_starts(recipe, shape, self.data.n_outputs, self.seed, self.init, self.output_bias)
         return plan_runs(recipe, self.data, self.validation, starts, self.seed, keep_state)
 
+    def agreed_among_ranks(self, recipes: Sequence[Recipe]) -> "Fit":
+        """With rank 0's seed, once it is certain that all ranks are about to train the same model on the same rows."""
+        if distributed.n_ranks() == 1:
+            return self
+        settings = recipes[0].to_json() | {"device": None}  # each rank has its own
+        distributed.check_same_fit(self._digests() | settings)
+        return replace(self, seed=distributed.from_first_rank(self.seed))
+
     def checkpoint(self, path: Any, recipes: Sequence[Recipe], is_seeded: bool) -> Checkpoint:
         settings = recipes[0].to_json() | {"random_state": self.seed if is_seeded else None}
         for other in recipes[1:]:
             settings |= {
                 name: [settings[name], value] for name, value in other.to_json().items() if value != settings[name]
             }
+        return Checkpoint(path, settings | {"ranks": distributed.n_ranks()}, self._digests(), self.seed)
+
+    def _digests(self) -> dict[str, str]:
         given = self.init.arrays() if self.init else []
         given += [array for net in (self.previous.networks if self.previous else ()) for array in net.arrays().values()]
         held_out = () if self.validation is None else (self.validation.X, self.validation.targets)
-        data = {
+        return {
             "X": digest(self.data.X),
             "y": digest(self.data.targets),
             "sample or class weights": digest(self.data.weights),
             "validation data": digest(*held_out),
             "starting weights": digest(*given),
         }
-        return Checkpoint(path, settings | {"ranks": distributed.n_ranks()}, data, self.seed)
 
     def model(self, runs: Sequence[Run]) -> Model | None:
         """What the runs have learnt, as yet without calibration. A run that never began is left out."""

@@ -71,7 +71,7 @@ class DropoutRegressor(RegressorMixin, SupervisedEstimator):
         }
         return pd.DataFrame(columns, index=X.index if isinstance(X, pd.DataFrame | pd.Series) else None)
 
-    def _fit_targets(self, y: Any, classes: Any, encoder: InputEncoder, init: Init | None) -> Targets:
+    def _fit_targets(self, y: Any, classes: Any, encoder: InputEncoder | None, init: Init | None) -> Targets:
         fresh = Values.fit(y, standardize=bool(self.preprocess))
         if not (init and self.preprocess and init.suited_to(fresh).has_output):
             return fresh

@@ -9,9 +9,13 @@ import numpy as np
 
 from thinned.estimators.base import NetworkEstimator
 from thinned.estimators.fitting import Fit
+from thinned.estimators.starts import Init
 from thinned.kernels.layout import Doubles
 from thinned.kernels.rows import Matrix
 from thinned.model.calibration import HeldOut, calibrate
+from thinned.model.inputs import InputEncoder
+from thinned.model.module_inputs import encoder_for_module
+from thinned.model.targets import Targets
 from thinned.recipe import check
 from thinned.seeds import root_seed
 from thinned.training import Run
@@ -69,6 +73,13 @@ class SupervisedEstimator(NetworkEstimator):
         from thinned.export.graph import to_onnx
 
         to_onnx(self._fitted, path)
+
+    def _fit_coders(self, X: Any, y: Any, classes: Any, init: Init | None) -> tuple[InputEncoder, Targets]:
+        if not callable(self.network) or self.column_types:
+            return super()._fit_coders(X, y, classes, init)
+        targets = self._fit_targets(y, classes, None, init)
+        encoder = encoder_for_module(X, self.network, targets.n_outputs, bool(self.preprocess))
+        return encoder or self._fit_encoder(X, self.knots), targets
 
     def _adopt(self, fit: Fit, runs: list[Run], n_threads: int) -> Self:
         self._model = fit.calibrated(super()._adopt(fit, runs, n_threads)._fitted, runs, n_threads)

@@ -15,18 +15,20 @@ from thinned.files import Arrays
 from thinned.kernels.passes import all_finite
 from thinned.kernels.rows import Matrix
 
+_MOST_SAMPLED = 2**24  # values
+
 
 def is_table(X: Any) -> bool:
     """Whether X has rows and columns, as opposed to images or other arrays with more axes."""
     return len(getattr(X, "shape", ())) <= 2
 
 
-def _names(X: Any) -> tuple[str, ...] | None:
+def column_names(X: Any) -> tuple[str, ...] | None:
     names = tuple(getattr(X, "columns", [None]))
     return names if all(isinstance(name, str) for name in names) else None
 
 
-def _as_numbers(X: Any) -> Any:
+def as_numbers(X: Any) -> Any:
     if isinstance(X, ImageFiles):
         return X
     if not (isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and X.ndim > 1 and X.size):
@@ -35,6 +37,19 @@ def _as_numbers(X: Any) -> Any:
         X = checked_csr(X) if sparse.issparse(X) else X
         X = check_array(X, accept_sparse=True, allow_nd=True, ensure_all_finite=False, input_name="X")
     return X if sparse.issparse(X) else np.asarray(X)
+
+
+def is_whole(numbers: np.ndarray) -> bool:
+    if numbers.dtype.kind == "f":
+        return bool(np.isfinite(numbers).all() and (numbers == numbers.round()).all())
+    return numbers.dtype.kind in "iu"
+
+
+def values_along(numbers: Any, axis: int) -> np.ndarray:
+    """A sample of the numbers, with a row for each place on that axis. Axis 0 is the first after the rows."""
+    step = -(-int(np.prod(numbers.shape)) // _MOST_SAMPLED)
+    sample = np.asarray(numbers[np.arange(0, numbers.shape[0], step)], np.float64)
+    return np.nan_to_num(np.moveaxis(sample, axis + 1, 0).reshape(sample.shape[axis + 1], -1), posinf=0, neginf=0)
 
 
 def _check_finite(X: Any, names: tuple[str, ...] | None) -> None:
@@ -50,42 +65,45 @@ def _check_finite(X: Any, names: tuple[str, ...] | None) -> None:
 
 @dataclass(frozen=True, eq=False)
 class ArrayEncoder:
-    """Numbers of any shape: as they are or, given a scale, standardised along their first axis after the rows."""
+    """Numbers of any shape: as they are or, given a scale, standardised for each place on one axis."""
 
     shape: tuple[int, ...]
     feature_names: tuple[str, ...] | None = None
     offset: np.ndarray | None = None
     scale: np.ndarray | None = None
+    axis: int = 0  # of `shape`
+    id_type: str | None = None  # for ids that a module looks up: "int64", or "float32" if it casts them itself
+    image_bits: int | None = None  # as many as the 16-bit image files in training used
 
     @classmethod
-    def fit(cls, X: Any, standardize: bool) -> "ArrayEncoder":
-        numbers, names = _as_numbers(X), _names(X)
+    def fit(cls, X: Any, standardize: bool, axis: int = 0) -> "ArrayEncoder":
+        numbers, names, bits = as_numbers(X), column_names(X), getattr(X, "bits", None)
         shape = tuple(numbers.shape[1:])
         if not standardize:
-            return cls(shape, names)
-        step = -(-numbers.shape[0] * int(np.prod(shape)) // 2**24)
-        sample = np.asarray(numbers[np.arange(0, numbers.shape[0], step)], np.float64)
-        if step == 1:
-            _check_finite(sample, names)
-        sample = np.nan_to_num(np.moveaxis(sample, 1, 0).reshape(shape[0], -1), posinf=0, neginf=0)
+            return cls(shape, names, image_bits=bits)
+        sample = values_along(numbers, axis)
         offset, scale = sample.mean(axis=1), sample.std(axis=1)
         if len(shape) == 1 and sample.min() >= 0 and np.mean(sample == 0) > 0.25:  # pixels or counts: keep the zeros
             offset, scale = np.zeros_like(offset), np.full_like(scale, sample.max())
-        return cls(shape, names, offset, np.where(scale > 0, scale, 1.0))
+        return cls(shape, names, offset, np.where(scale > 0, scale, 1.0), axis, image_bits=bits)
 
     @property
     def n_features(self) -> int:
         return self.shape[0]
 
     def transform(self, X: Any) -> Matrix:
-        if self.feature_names and (names := _names(X)):
+        if self.feature_names and (names := column_names(X)):
             X = X[[names[position] for position in find_columns(self.feature_names, names)]]
-        X = _as_numbers(X)
+        X = as_numbers(X)
         if X.shape[1:] != self.shape:
             found, wanted = (" × ".join(map(str, shape)) for shape in (X.shape[1:], self.shape))
             raise ValueError(f"X has {found} features, but the model is expecting {wanted} features as input")
         if isinstance(X, ImageFiles):
             return Normalized(X, self._standardized)
+        if self.id_type:
+            if sparse.issparse(X) or not is_whole(X):
+                raise ValueError("X must be a dense array of whole numbers: the network looks them up as ids")
+            return np.asarray(X, self.id_type, order="C")
         with np.errstate(over="ignore"):
             X = self._standardized(X)
         _check_finite(X, self.feature_names)
@@ -100,25 +118,32 @@ class ArrayEncoder:
 
     def state(self) -> tuple[dict[str, Any], Arrays]:
         arrays = {} if self.scale is None or self.offset is None else {"offset": self.offset, "scale": self.scale}
-        return {"shape": self.shape, "feature_names": self.feature_names}, arrays
+        names = ("shape", "feature_names", "axis", "id_type", "image_bits")
+        return {name: getattr(self, name) for name in names}, arrays
 
     @classmethod
     def from_state(cls, meta: Mapping[str, Any], arrays: Arrays) -> "ArrayEncoder":
         shape, names = tuple(map(int, meta["shape"])), meta["feature_names"]
-        if arrays and {name: array.shape for name, array in arrays.items()} != dict.fromkeys(
-            ("offset", "scale"), shape[:1]
+        axis, id_type, bits = meta.get("axis", 0), meta.get("id_type"), meta.get("image_bits", 16)  # as in version 1
+        if (
+            axis not in range(len(shape))
+            or id_type not in (None, "int64", "float32")
+            or bits not in (None, *range(8, 17))
         ):
+            raise ValueError("the description of the inputs is invalid")
+        found = {name: array.shape for name, array in arrays.items()}
+        if arrays and found != dict.fromkeys(("offset", "scale"), (shape[axis],)):
             raise ValueError("the input scaling does not match the inputs")
         if names is not None and len(names) != shape[0]:
             raise ValueError("the column names do not match the inputs")
-        return cls(shape, names and tuple(map(str, names)), **arrays)
+        return cls(shape, names and tuple(map(str, names)), axis=axis, id_type=id_type, image_bits=bits, **arrays)
 
     def _standardized(self, X: Any) -> Any:
         if self.scale is None or self.offset is None:
             return X.astype(np.float32, copy=False) if sparse.issparse(X) else np.asarray(X, np.float32, order="C")
-        X, along_first = X.toarray() if sparse.issparse(X) else X, (-1,) + (1,) * (len(self.shape) - 1)
-        result = np.subtract(X, self.offset.reshape(along_first), out=np.empty(X.shape, np.float32))
-        return np.divide(result, self.scale.reshape(along_first), out=result)
+        X, along_axis = X.toarray() if sparse.issparse(X) else X, (-1,) + (1,) * (len(self.shape) - 1 - self.axis)
+        result = np.subtract(X, self.offset.reshape(along_axis), out=np.empty(X.shape, np.float32))
+        return np.divide(result, self.scale.reshape(along_axis), out=result)
 
 
 InputEncoder = Encoder | ArrayEncoder

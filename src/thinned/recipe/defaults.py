@@ -24,6 +24,16 @@ AUTOENCODER = {
     "n_networks": 1,
 }
 
+_ONE_PASS = {
+    "max_iter": 1,
+    "schedule": "constant",
+    "warmup": 0.0,
+    "early_stopping": False,
+    "validation_fraction": 0.0,
+    "n_iter_no_change": "auto",
+    "recalibrate": False,
+}
+
 
 class Problem(NamedTuple):
     """What the rules may know about the data and the call."""
@@ -154,6 +164,17 @@ def _ignored(given: Mapping[str, Any], recipe: Recipe, problem: Problem) -> Iter
         yield "n_iter_no_change", "early stopping is off"
     if given.get("validation_fraction") and problem.has_validation_set:
         yield "validation_fraction", "X_val is given"
+
+
+def for_one_pass(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings as `partial_fit` uses them, with a warning for each given one that it cannot obey."""
+    if (settings["early_stopping"] and not is_auto(settings["early_stopping"])) or settings["checkpoint"]:
+        raise ValueError("partial_fit takes neither early_stopping=True nor a checkpoint: use fit, or save")
+    for name, used in _ONE_PASS.items():
+        if settings[name] not in (used, getattr(Settings, name)):
+            reason = "partial_fit makes one pass over all the rows, at a constant learning rate"
+            warnings.warn(f"{name}={settings[name]!r} has no effect: {reason}", UserWarning, stacklevel=4)
+    return {**settings, **_ONE_PASS}
 
 
 def head_start(n_validation_rows: int) -> float:

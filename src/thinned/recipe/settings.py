@@ -77,6 +77,8 @@ class Settings:
     engine : {"auto", "sparse", "torch"}
     device : str
         A PyTorch device, such as "cuda".
+    local : bool
+        Under a process group, fit and save in this process alone, as `engine="sparse"` always does.
     checkpoint : path or None
         A file that training keeps up to date, and from which the same fit resumes.
     n_jobs : int or None
@@ -118,6 +120,7 @@ class Settings:
     network: ConvNet | Callable[..., Any] | None = None
     engine: str = "auto"
     device: Any = "cpu"
+    local: bool = False
     checkpoint: str | os.PathLike[str] | None = None
     n_jobs: int | None = None
     random_state: Any = None
@@ -197,6 +200,7 @@ _ALLOWED = {
     "knots": _number("0, or an integer from 2 to 1,000", lambda value: value == 0 or 2 <= value <= 1000, Integral)
     | _AUTO,
     "warm_start": _FLAG,
+    "local": _FLAG,
     "network": _instance("a ConvNet", ConvNet)
     | _Allowed(
         "a function (input_shape, n_outputs) -> nn.Module",

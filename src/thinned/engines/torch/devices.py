@@ -12,6 +12,7 @@ from torch import Tensor
 
 from thinned.threads import wait_for
 
+CPU = torch.device("cpu")
 _GLOBAL_STATE = threading.RLock()
 
 

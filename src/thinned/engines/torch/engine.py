@@ -15,8 +15,9 @@ import thinned.torch as tt
 from thinned import distributed
 from thinned.convnet import ConvNet
 from thinned.engines.base import Examples, RowNumbers
-from thinned.engines.torch.devices import borrowed, find_device, has_bfloat16, reseed, to_tensor
+from thinned.engines.torch.devices import CPU, borrowed, find_device, has_bfloat16, reseed, to_tensor
 from thinned.engines.torch.net import ModuleNet, apply, batches, to_arrays, weight_layers
+from thinned.engines.torch.probes import output_parameters
 from thinned.engines.torch.stack import Stack, thinner
 from thinned.files import Arrays, prefixed, under
 from thinned.kernels.layout import Floats
@@ -47,6 +48,12 @@ def _summed_over_ranks(tensor: Tensor) -> Tensor:
     return tensor
 
 
+def _output_layers(module: nn.Module, data: Examples) -> list[str]:
+    """Patterns for the layers that make the output, whatever the order in which they were declared."""
+    last = output_parameters(module, to_tensor(data.X[np.array([0, len(data) - 1])], CPU))
+    return [name or "*" for name, layer in weight_layers(module).items() if not last.isdisjoint(layer.parameters())]
+
+
 def _isolated(method: Callable[..., Any]) -> Callable[..., Any]:
     """Keep to the engine's threads even when copying, and leave the caller's modes: inference tensors cannot learn."""
 
@@ -64,21 +71,23 @@ class TorchEngine:
         self._device = find_device(recipe.device)
         self._is_classic = recipe.scaling == "classic"
         self._resident: dict[Examples, list[Any]] = {}
-        self._set_up(recipe, start)
+        self._frozen = start.frozen if isinstance(start, ModuleNet) else ()
+        self._set_up(recipe, data, start)
 
     @_isolated
-    def _set_up(self, recipe: Recipe, start: Network | ModuleNet) -> None:
+    def _set_up(self, recipe: Recipe, data: Examples, start: Network | ModuleNet) -> None:
         self._module = Stack.of_network(start) if isinstance(start, Network) else copy.deepcopy(start.module)
         if not isinstance(self._module, Stack) and (self._is_classic or recipe.noise == "gaussian"):
             raise ValueError(
                 "scaling and noise are not allowed with your own network: use thinned.torch's layers in it"
             )
+        output_layers = _output_layers(self._module, data) if recipe.max_norm else []
         self._module.to(self._device)
         self._in_bfloat16 = isinstance(recipe.network, ConvNet) and has_bfloat16(self._device)
         if isinstance(recipe.network, ConvNet):
             self._module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._apply_test_gains(self._module, power=-1)
-        self._optimizer = self._make_optimizer()
+        self._optimizer = self._make_optimizer(output_layers)
         self._trained: nn.Module = self._module
         if distributed.n_ranks() > 1:
             self._trained = nn.parallel.DistributedDataParallel(self._module)
@@ -88,6 +97,8 @@ class TorchEngine:
         recipe, total = self._recipe, torch.zeros((), device=self._device)
         order, size = to_tensor(np.append(rows, [0, len(data) - 1]), self._device), recipe.batch_size
         self._module.train()
+        for name in self._frozen:
+            self._module.get_submodule(name).training = False
         for first, factor in zip(range(0, len(rows), size), rate_factors.tolist(), strict=True):
             batch = order[first : min(first + size, len(rows))]
             share = _share(len(batch))
@@ -128,7 +139,7 @@ class TorchEngine:
     def network(self) -> Net:
         recipe, module = self._recipe, copy.deepcopy(self._module).cpu().eval()
         self._apply_test_gains(module, power=1)
-        net = ModuleNet(module, recipe)
+        net = ModuleNet(module, recipe, frozen=self._frozen)
         if recipe.network is not None:
             return net
         weights = [np.ascontiguousarray(matrix) for matrix in net.weights]
@@ -177,7 +188,7 @@ class TorchEngine:
         ):
             layer.weight *= (1 - rate) ** power
 
-    def _make_optimizer(self) -> torch.optim.Optimizer:
+    def _make_optimizer(self, output_layers: list[str]) -> torch.optim.Optimizer:
         recipe, module = self._recipe, self._module
         parts = module.layers if isinstance(module, Stack) else [module]
         groups = [
@@ -196,8 +207,7 @@ class TorchEngine:
             # The fused step fails on a parameter whose first gradient comes later than the others'.
             optimizer = torch.optim.SGD(renamed, momentum=recipe.momentum, fused=fused and isinstance(module, Stack))
         if recipe.l2 or recipe.l1 or recipe.max_norm:
-            output_layer = [name or "*" for name in weight_layers(module)][-1:] if recipe.max_norm else []
-            tt.regularize(module, optimizer, recipe.l2, recipe.l1, recipe.max_norm, max_norm_exclude=output_layer)
+            tt.regularize(module, optimizer, recipe.l2, recipe.l1, recipe.max_norm, max_norm_exclude=output_layers)
         if recipe.solver == "sgd" and recipe.weight_decay:
             optimizer.register_step_pre_hook(_decay)  # after the hook that adds L2's gradient
         return optimizer

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,16 @@ from torch import Tensor, nn
 
 import thinned.torch as tt
 from thinned.convnet import ConvNet
-from thinned.engines.torch.devices import borrowed, find_device, reseed, to_tensor
+from thinned.engines.torch.devices import CPU, borrowed, find_device, reseed, to_tensor
+from thinned.engines.torch.probes import built, sample_output
 from thinned.engines.torch.stack import Stack, Thinner, thinner
 from thinned.files import Arrays
 from thinned.kernels.layout import Floats
 from thinned.kernels.rows import Matrix
 from thinned.recipe import Recipe
+from thinned.torch.monte_carlo import keeps_statistics
 from thinned.torch.places import find_rates
 
-_CPU = torch.device("cpu")
 _BATCH_VALUES, _MOST_ROWS = 2**19, 1024
 
 
@@ -47,47 +49,73 @@ def to_arrays(tensors: dict[str, Tensor]) -> Arrays:
     return {name: np.array(tensor.detach().cpu().numpy(), order="C") for name, tensor in tensors.items()}
 
 
+def _frozen_layers(module: nn.Module) -> tuple[str, ...]:
+    """The layers that must stay in evaluation mode, judged by how the module's author left them.
+
+    That mode alone tells too little, as pretrained models often arrive in it. So these are the layers of any part that
+    has nothing to train, and those with statistics, unless the whole module is in that mode.
+    """
+    in_frozen_parts: set[nn.Module] = set()
+    for part in module.modules():
+        trainable = [parameter.requires_grad for parameter in part.parameters()]
+        if trainable and not any(trainable):
+            in_frozen_parts.update(part.modules())
+    return tuple(
+        name
+        for name, layer in module.named_modules()
+        if not layer.training and (layer in in_frozen_parts or (module.training and keeps_statistics(layer)))
+    )
+
+
+def _set_rate(module: nn.Module, rate: float, frozen: tuple[str, ...]) -> None:
+    """Apply the estimator's `dropout` to a user's module."""
+    owners = {found.owner for found in find_rates(module).values() if not found.is_stochastic_depth}
+    if rate and owners <= set(map(module.get_submodule, frozen)):
+        raise ValueError(f"dropout={rate:g} cannot act: the network has no dropout layer or rate that is not frozen")
+    if owners:
+        tt.set_dropout(module, rate)
+
+
 @dataclass(frozen=True, eq=False)
 class ModuleNet:
-    """`module` is in evaluation mode, with its weights as used to predict."""
+    """`module` is on the CPU and in evaluation mode, with its weights as used to predict."""
 
     module: nn.Module
     recipe: Recipe
     encode: Callable[[Any], Matrix] | None = None
+    frozen: tuple[str, ...] = ()  # the layers that stay in evaluation mode during training
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the copy on the device, so that a pickle loads anywhere."""
+        return ModuleNet, (self.module, self.recipe, self.encode, self.frozen)
 
     @classmethod
     def new(cls, recipe: Recipe, input_shape: tuple[int, ...], n_outputs: int, seed: int) -> "ModuleNet":
         if isinstance(recipe.network, ConvNet):
-            stack = Stack.of_convnet(recipe.network, recipe.activation, input_shape, n_outputs).to_empty(device=_CPU)
+            stack = Stack.of_convnet(recipe.network, recipe.activation, input_shape, n_outputs).to_empty(device=CPU)
             stack.randomize(seed)
             return cls(stack.eval(), recipe)
-        with borrowed(_CPU, torch.get_num_threads()), _CPU:  # another default device would draw unseeded weights
-            reseed(_CPU, seed)
-            module = recipe.network(input_shape, n_outputs)
-            if not isinstance(module, nn.Module):
-                raise ValueError(f"network must return a torch.nn.Module, but returned a {type(module).__name__}")
-            with torch.no_grad():  # this also gives lazy layers their shapes
-                found = tuple(module.cpu().eval()(torch.zeros(2, *input_shape, dtype=torch.float32)).shape)
+        with built(recipe.network, input_shape, n_outputs, seed) as module:
+            frozen = _frozen_layers(module)
+            found = tuple(sample_output(module.eval(), input_shape).shape)  # this also gives lazy layers their shapes
         if found != (2, n_outputs):
             raise ValueError(f"network must give outputs of shape (rows, {n_outputs}), but gave {found} for 2 rows")
         for rate in recipe.dropout:
-            if rate or find_rates(module):
-                tt.set_dropout(module, rate)
-        return cls(tt.accelerate(module), recipe)
+            _set_rate(module, rate, frozen)
+        return cls(tt.accelerate(module), recipe, frozen=frozen)
 
     @classmethod
     def from_arrays(cls, recipe: Recipe, input_shape: tuple[int, ...], n_outputs: int, arrays: Arrays) -> "ModuleNet":
         if isinstance(recipe.network, ConvNet):  # no memory is taken on the word of a file
-            module: nn.Module = Stack.of_convnet(recipe.network, recipe.activation, input_shape, n_outputs).eval()
+            net = cls(Stack.of_convnet(recipe.network, recipe.activation, input_shape, n_outputs).eval(), recipe)
         else:
-            module = cls.new(recipe, input_shape, n_outputs, 0).module
+            net = cls.new(recipe, input_shape, n_outputs, 0)
+        tensors = {name: torch.from_numpy(np.array(array)) for name, array in arrays.items()}
         try:
-            module.load_state_dict(
-                {name: torch.from_numpy(np.array(a)) for name, a in arrays.items()}, assign=isinstance(module, Stack)
-            )
+            net.module.load_state_dict(tensors, assign=isinstance(net.module, Stack))
         except RuntimeError as error:
             raise ValueError(f"the weights do not fit the network: {' '.join(str(error).split())}") from None
-        return cls(module, recipe)
+        return net
 
     @property
     def weights(self) -> list[Floats]:
@@ -104,10 +132,10 @@ class ModuleNet:
         return to_arrays(self.module.state_dict())
 
     def outputs(self, X: Matrix, n_threads: int = 1) -> Floats:
-        return self._pass(self.module, X, n_threads, None)
+        return self._pass(self._on_device, X, n_threads, None)
 
     def samples(self, X: Matrix, seeds: Iterable[int], n_threads: int = 1) -> Iterator[Floats]:
-        module: Any = self.module
+        module: Any = self._on_device
         if not isinstance(module, Stack):
             module = copy.deepcopy(module)
             for layer in module.modules():
@@ -117,7 +145,7 @@ class ModuleNet:
 
     def activations(self, X: Any, layer: int) -> Floats:
         """What enters the next layer of weights, flattened, with dropout off. Layer 0 is the first hidden one."""
-        module, seen = copy.deepcopy(self.module), []
+        module, seen = copy.deepcopy(self._on_device), []
         above = list(weight_layers(module).values())[1:]
         if not -len(above) <= layer < len(above):
             raise ValueError(f"layer={layer!r} is out of range: the net has {len(above)} hidden layers, counted from 0")
@@ -125,16 +153,23 @@ class ModuleNet:
         self._pass(module, self.encode(X) if self.encode else X, torch.get_num_threads(), None)
         return np.concatenate(seen)
 
+    @cached_property
+    def _device(self) -> torch.device:
+        try:
+            return find_device(self.recipe.device)
+        except ValueError:  # trained on a GPU, and loaded where there is none
+            return CPU
+
+    @cached_property
+    def _on_device(self) -> nn.Module:
+        return self.module if self._device == CPU else copy.deepcopy(self.module).to(self._device)
+
     @torch.no_grad()
     def _pass(self, module: nn.Module, X: Matrix, n_threads: int, seed: int | None) -> Floats:
-        try:
-            device = find_device(self.recipe.device)
-        except ValueError:  # trained on a GPU, and loaded where there is none
-            device = _CPU
+        device = self._device
         thin, parts = None if seed is None else thinner(self.recipe, seed, 0, None), []
         has_own_dropout = seed is not None and any(rate.value for rate in find_rates(module).values())
         with borrowed(device, n_threads), tt.mc_dropout(module) if has_own_dropout else nullcontext():
-            module.to(device)
             for rows in batches(X.shape[0], X.shape[1:]):
                 if seed is not None:
                     reseed(device, seed)

@@ -109,7 +109,8 @@ def thinner(recipe: Recipe, seed: int, step: int, first_example: int | None, cla
             generator = torch.Generator(x.device).manual_seed(derive_seed(seed, f"{layer} {first_example}", step))
             draws = (torch.randn if gaussian else torch.rand)(shape, device=x.device, generator=generator)
             factors = 1 + noise_gain(rate, True) * draws if gaussian else (draws >= rate) * noise_gain(rate, False)
-        factors = (factors != 0 if classic else factors).to(x.dtype)
+        is_scaled = x.is_floating_point() and not classic  # an id becomes 0, or stays as it is
+        factors = (factors if is_scaled else factors != 0).to(x.dtype)
         if x.ndim == 4:
             return x * factors.view(-1, *x.shape[2:], x.shape[1]).permute(0, 3, 1, 2)  # channels last, like x
         return x * factors.view(-1, *x.shape[1:])
