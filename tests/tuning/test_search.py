@@ -1,4 +1,6 @@
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import optuna
@@ -121,4 +123,24 @@ def test_spare_time_goes_into_more_networks(stop_after):
     model = DropoutClassifier(max_iter=2, random_state=0)
     result = tune(model, X, y, budget=10_000)
     assert (len(result.best_estimator_.networks_), result.best_params_["validation_fraction"]) == (20, 0.1)
+    assert_same_weights(result.best_estimator_, clone(model).set_params(**result.best_params_).fit(X, y))
+
+
+def test_a_search_goes_on_without_a_database_that_stays_locked(tmp_path, monkeypatch):
+    tried, try_one = [], search._Search._try
+
+    def try_then_lock(self, *rest):
+        try_one(self, *rest)
+        tried.append(1)
+        if len(tried) == 25:  # by now the sampler has left its random start
+            other.execute("BEGIN EXCLUSIVE")
+
+    monkeypatch.setattr(search._Search, "_try", try_then_lock)
+    monkeypatch.setattr(search._Search, "_is_late", lambda self: len(tried) >= 28)
+    monkeypatch.setattr(search._Search, "_watch_clock", lambda self, run: None)
+    model, path = DropoutClassifier((16,), max_iter=2, n_jobs=1, random_state=0), tmp_path / "study.db"
+    with closing(sqlite3.connect(path, check_same_thread=False)) as other, pytest.warns(UserWarning, match="is locked"):
+        result = tune(model, X, y, storage=f"sqlite:///{path}?timeout=0.05")
+    assert result.trials_.trial.tolist() == list(range(28))
+    assert result.best_score_ < result.default_score_
     assert_same_weights(result.best_estimator_, clone(model).set_params(**result.best_params_).fit(X, y))

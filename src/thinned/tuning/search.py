@@ -26,7 +26,7 @@ from thinned.threads import run_together, thread_count
 from thinned.training import DivergenceError, Run, better, train, train_best
 from thinned.training.checkpoint import digest
 from thinned.tuning.space import Space
-from thinned.tuning.study import open_study
+from thinned.tuning.study import STORAGE_ERRORS, first_cause, open_study, study_in_memory
 
 _RESERVE = 0.03  # of the budget, for calibrating the winner
 _GROWTH_SHARE, _MOST_NETWORKS = 0.45, 20  # for refitting with more networks
@@ -82,11 +82,15 @@ def tune(
     """
     check(budget=budget)
     deadline = time.monotonic() + budget * (1 - _RESERVE)
-    if not isinstance(model, SupervisedEstimator) or model.checkpoint or distributed.n_ranks() > 1:
-        raise ValueError("tune takes a classifier or regressor with no checkpoint, outside torchrun; see storage")
+    if not isinstance(model, SupervisedEstimator) or model.checkpoint:
+        raise ValueError("tune takes a classifier or regressor with no checkpoint; see storage")
+    with model._among_ranks():
+        if distributed.n_ranks() > 1:
+            raise ValueError("tune cannot train across ranks: run it outside torchrun or with local=True; see storage")
     model = clone(model)
     fit = model._prepare(X, y, sample_weight, X_val, y_val)
     settings = model._given() | {"n_jobs": None, "verbose": False, "init": fit.init is not None}
+    del settings["local"]  # like the threads, it makes no other search
     settings["network"] = getattr(model.network, "__qualname__", model.network)
     settings["random_state"] = None if model.random_state is None else fit.seed  # a generator prints as its address
     given = [fit.validation.targets] if fit.validation else []
@@ -94,7 +98,7 @@ def tune(
     name = digest(fit.data.X, fit.data.targets, fit.data.weights, fit.validation and fit.validation.X, settings, *given)
     if storage is not None and model.random_state is None:  # trials compare only on the same folds
         fit = replace(fit, seed=int(name, 16) >> 1)
-    with open_study(f"thinned-{name}", storage, fit.seed) as study:
+    with model._among_ranks(), open_study(f"thinned-{name}", storage, fit.seed) as study:
         return _Search(model, fit, study, deadline).run()
 
 
@@ -102,6 +106,7 @@ class _Search:
     def __init__(self, model: SupervisedEstimator, fit: Fit, study: optuna.Study, deadline: float) -> None:
         self._model, self._fit, self._study, self._deadline = model, fit, study, deadline
         self._given, self._n_threads = model._given(), thread_count(model.n_jobs)
+        self._trials: list[FrozenTrial] = []  # as last read, so that the result does not depend on the storage
         self._finished: dict[int, list[Run]] = {}  # this process's candidates for the best trial
         self._lock, self._stopped = threading.Lock(), threading.Event()
         self._refit_seconds = 0.0  # kept back from the search
@@ -113,10 +118,16 @@ class _Search:
         can_grow = is_auto(self._given["n_networks"]) and len(defaults) > 1
         self._most_for_growth = _GROWTH_SHARE * (self._deadline - time.monotonic()) if can_grow else 0.0
         self._space = Space(self._base, self._given)
-        if all(run.history and run.finished for run in defaults) and not self._is_late():
-            self._search(defaults)
-        else:
+        has_time = all(run.history and run.finished for run in defaults) and not self._is_late()
+        if not has_time:
             warnings.warn("the budget ran out before the default settings were trained: raise it", stacklevel=3)
+        try:
+            self._search(defaults, has_time)
+        except STORAGE_ERRORS as error:
+            warnings.warn(f"the storage failed ({first_cause(error)}), so the search goes on without it", stacklevel=3)
+            self._study = study_in_memory(self._study.study_name, self._trials)
+            self._stopped.clear()
+            self._search(defaults, has_time)
         best, self._refit_seconds = self._best(), 0.0
         runs = defaults if best is None else self._finished.get(best.number) or self._refit(best) or defaults
         score = _score(runs)
@@ -141,7 +152,13 @@ class _Search:
         self._default_losses = [run.best_loss for run in runs]
         return runs
 
-    def _search(self, defaults: list[Run]) -> None:
+    def _read_trials(self) -> None:
+        self._trials = self._study.get_trials(deepcopy=False)
+
+    def _search(self, defaults: list[Run], has_time: bool) -> None:
+        self._read_trials()
+        if not has_time:
+            return
         for i, point in enumerate(self._space.first_points()):
             self._study.enqueue_trial(point, {"is_default": i == 0}, skip_if_exists=True)
         n_workers = self._n_threads if self._base.engine == "sparse" else 1
@@ -158,6 +175,7 @@ class _Search:
                 self._keep_time_for_refit()
 
         run_together([work] * n_workers, stop=self._stopped.set)
+        self._read_trials()
 
     def _try(self, trial: Trial, defaults: list[Run], n_threads: int) -> None:
         began, recipe = time.monotonic(), self._space.recipe(trial)
@@ -175,12 +193,14 @@ class _Search:
         trial.set_user_attr("seconds", time.monotonic() - began)
         with self._lock:
             self._study.tell(trial, _score(runs))
+            self._read_trials()
             if (best := self._best()) and best.number == trial.number:
                 self._finished = {trial.number: runs}
 
     def _keep_time_for_refit(self) -> None:
         """For more networks, and for training the best trial here if it is another process's."""
         with self._lock:
+            self._read_trials()
             best = self._best()
             seconds = _SLACK * self._seconds(best)
             self._refit_seconds = min(seconds * _MOST_NETWORKS / self._base.n_networks, self._most_for_growth)
@@ -194,7 +214,7 @@ class _Search:
 
     def _best(self) -> FrozenTrial | None:
         """The best trial, if it beats the defaults by two standard errors across the folds. Some win by luck."""
-        trials = self._study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+        trials = [trial for trial in self._trials if trial.state == TrialState.COMPLETE]
 
         def assured_gain(trial: FrozenTrial) -> float:
             gains = np.subtract(self._default_losses, trial.user_attrs["losses"])
@@ -243,7 +263,7 @@ class _Search:
                 "seconds": trial.duration.total_seconds() if trial.duration else math.nan,
                 **{"width" if name == "hidden_layer_sizes" else name: value for name, value in trial.params.items()},
             }
-            for trial in self._study.get_trials(deepcopy=False)
+            for trial in self._trials
         ]
         return pd.DataFrame(rows)
 
