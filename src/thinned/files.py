@@ -1,13 +1,17 @@
-"""Files that are whole or absent, and the safetensors container that models and checkpoints share."""
+"""Files that are whole or absent, streams, and the safetensors container that models and checkpoints share."""
 
 import json
 import os
+import re
+import shutil
+import sys
+import tempfile
 import uuid
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,17 +19,63 @@ from numpy.typing import NDArray
 Arrays = dict[str, NDArray[Any]]
 PathLike = str | os.PathLike[str]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MOST_TEXT = 99_000_000  # safetensors reads headers of 100 MB, with the list of arrays; older versions write any size
+
+
+def is_stream(path: PathLike) -> bool:
+    """Whether this is "-", a pipe, a device, or the name of an open descriptor, which may lead to an ordinary file."""
+    path = Path(path)
+    if str(path) == "-" or re.match(r"/dev/(std(in|out|err)$|fd/)|/proc/\w+/fd/", path.absolute().as_posix()):
+        return True
+    return path.exists() and not (path.is_file() or path.is_dir())
+
+
+def is_standard_output(path: PathLike) -> bool:
+    return Path(path).as_posix() in ("-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
+
+
+@contextmanager
+def rereadable(path: PathLike) -> Iterator[Path]:
+    """The path of a file, or of a temporary copy of a stream. "-" is standard input."""
+    if not is_stream(path):
+        yield Path(path)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "input")
+        with (
+            nullcontext(sys.stdin.buffer) if str(path) == "-" else Path(path).open("rb") as stream,
+            copy.open("wb") as file,
+        ):
+            shutil.copyfileobj(stream, file)
+        yield copy
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[IO[bytes]]:
+    """A stream is added to. A file is replaced, once the block ends without an error. "-" is standard output."""
+    if is_standard_output(path):
+        sys.stdout.flush()
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    elif is_stream(path):
+        with Path(path).open("ab") as stream:
+            yield stream
+    else:
+        with replacing(path) as temporary, temporary.open("wb") as file:
+            yield file
 
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """A temporary file to write. It takes the place of `path` once the block ends without an error."""
-    target = Path(path).resolve()
-    if target.exists() and not (target.is_file() or target.is_dir()):
-        yield target  # a device or a pipe must not be replaced
+    """A temporary file to write. It takes the place of `path`, or goes to a stream, once the block ends well."""
+    if is_stream(path):
+        with tempfile.TemporaryDirectory() as folder:
+            yield Path(folder, "output")
+            with Path(folder, "output").open("rb") as written, writing(path) as stream:
+                shutil.copyfileobj(written, stream)
         return
+    target = Path(path).resolve()
     temporary = target.with_name(f".{uuid.uuid4().hex[:12]}.tmp")
     try:
         temporary.touch(target.stat().st_mode & 0o777 | 0o200 if target.is_file() else 0o666)
@@ -75,12 +125,13 @@ def write_container(path: PathLike, kind: str, content: Mapping[str, Any], array
 def read_container(path: PathLike, kind: str) -> tuple[dict[str, Any], Arrays]:
     from safetensors import SafetensorError, safe_open
 
-    Path(path).open("rb").close()  # for the usual errors, with the file's name
     try:
-        with safe_open(path, "numpy") as file:
-            header = json.loads((file.metadata() or {})["thinned"])
-            version, stored_kind = int(header["format_version"]), header["kind"]
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+        with rereadable(path) as local:
+            local.open("rb").close()  # for the usual errors, with the file's name
+            with safe_open(local, "numpy") as file:
+                header = json.loads((file.metadata() or {})["thinned"])
+                version, stored_kind = int(header["format_version"]), header["kind"]
+                arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
     except SafetensorError as error:
         raise ValueError(f"{path} is truncated, damaged or not a thinned {kind}: {error}") from None
     except (KeyError, TypeError, ValueError, OverflowError, RecursionError):

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -109,7 +110,7 @@ def test_an_idx_folder_trains_dense_or_convolutional(thinned):
 
 
 def test_a_folder_of_images_trains_a_convnet(thinned, monkeypatch):
-    monkeypatch.setattr("thinned.data.images._MOST_IN_MEMORY", 0)  # so that they are streamed
+    monkeypatch.setattr("thinned.data.files.images._MOST_IN_MEMORY", 0)  # so that they are streamed
     write_class_folders(Path("photos"))
     thinned(
         f"fit photos -o m --channels 8 --hidden 32 --image-size 8 --batch-size 8 --learning-rate 0.01 "
@@ -144,7 +145,7 @@ def test_a_folder_of_images_trains_a_convnet(thinned, monkeypatch):
 )
 def test_a_mistake_gets_one_line_and_harms_no_file(thinned, command, message):
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    (line,) = [line for line in thinned(command, fails=True).splitlines() if "compiling" not in line]
+    (line,) = [line for line in thinned(command, fails=True).splitlines() if not re.search("compiling|an ID", line)]
     assert line.startswith("thinned: error:") and message in line
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 

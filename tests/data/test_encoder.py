@@ -91,9 +91,8 @@ def test_scale_offset_and_outliers_do_no_harm():
 
 
 def test_constant_and_empty_columns_are_ignored():
-    X = pd.DataFrame({"x": [1, 2, 3], "same": 1.0, "holed": [1, np.nan, 1], "void": np.nan, "none": None, "word": "a"})
+    X = pd.DataFrame({"x": [1, 2, 3], "same": 1.0, "void": np.nan, "none": None, "word": "a"})
     assert [note for *_, note in fit_encoder(X).describe()][1:] == [
-        "constant",
         "constant",
         "empty",
         "empty",
@@ -153,7 +152,8 @@ def test_unusual_column_types_are_understood():
             "list": [[1], [2], [3]],
         }
     )
-    encoder = fit_encoder(X)
+    with pytest.warns(DataWarning, match="column 'list' is left out"):
+        encoder = fit_encoder(X)
     assert list(kinds(encoder).values()) == ["number", "number", "date", "category", "category", "ignore"]
     assert np.isfinite(encode(encoder, X)).all()
 

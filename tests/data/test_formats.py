@@ -11,7 +11,8 @@ from PIL import ExifTags, Image
 from pyarrow import parquet
 from scipy.io import savemat
 
-from thinned.data import DataWarning, ReadOptions, fit_encoder, read_dataset, sheets
+from thinned.data import DataWarning, ReadOptions, fit_encoder, read_dataset
+from thinned.data.files import delimited
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
 
@@ -64,17 +65,20 @@ def test_numbers_that_may_be_serial_dates_are_pointed_out():
     read_dataset("t.csv", None, options=ReadOptions(column_types={"order_date": "number"}))
 
 
-def test_a_quote_that_swallows_the_later_rows_is_refused(in_tmp):
+def test_a_quote_that_never_closes_swallows_no_rows(in_tmp):
     (in_tmp / "t.csv").write_text('x,y\n1,a\n2,"b\n3,c\n4,d\n')
-    with pytest.raises(ValueError, match="before 'b' never closes"):
-        read_dataset("t.csv", "y")
+    assert read_dataset("t.csv", "y").y.tolist() == ["a", '"b', "c", "d"]
     (in_tmp / "t.csv").write_text('x,y\n1,a\n2,"b\n3,c"\n')
     assert read_dataset("t.csv", "y").y.tolist() == ["a", "b\n3,c"]
+    (in_tmp / "t.csv").write_text('x,y\n1,a\n3,c\n2,"a text that\nwas cut sh')
+    with pytest.raises(ValueError, match="a quote on line 4 never closes"):
+        read_dataset("t.csv", "y")
 
 
 def test_lines_within_quotes_count_alike_above_and_below_the_header():
     rows = [["Two\nlines", None], ["net\nmass", "y"], [1, "a\nb"], [2, "c"]]
-    data = read_dataset(write("t.csv", rows), "y")
+    with pytest.warns(DataWarning, match="line 1 is left out, taken for a title"):
+        data = read_dataset(write("t.csv", rows), "y")
     assert (data.X.to_dict("list"), data.y.tolist()) == ({"net\nmass": [1, 2]}, ["a\nb", "c"])
 
 
@@ -82,7 +86,7 @@ def test_lines_within_quotes_count_alike_above_and_below_the_header():
 def test_the_head_of_a_file_may_end_within_a_character(in_tmp, monkeypatch, encoding):
     (in_tmp / "t.csv").write_bytes(("\ufeffx,y\n" + "1,é😀\n" * 40).encode(encoding))
     for size in range(200, 212, 2):
-        monkeypatch.setattr(sheets, "HEAD_BYTES", size)
+        monkeypatch.setattr(delimited, "HEAD_BYTES", size)
         assert read_dataset("t.csv", "y").y.tolist() == ["é😀"] * 40
 
 
@@ -115,7 +119,8 @@ def test_parquet_keeps_far_timestamps_and_may_hold_raw_bytes():
     parquet.write_table(table, "t.parquet", use_deprecated_int96_timestamps=True)
     X = read_dataset("t.parquet", None).X
     assert X["until"].tolist() == days
-    assert [kind for _, kind, _ in fit_encoder(X).describe()] == ["date", "ignore", "category"]
+    with pytest.warns(DataWarning, match="column 'hash' is left out"):
+        assert [kind for _, kind, _ in fit_encoder(X).describe()] == ["date", "ignore", "category"]
 
 
 @pytest.mark.parametrize("first", ["1 qid:3 1:2 # a note", "1e-3 1:2", "1", "# a note\r\n1 \r"])

@@ -10,7 +10,7 @@ from PIL import Image
 
 from thinned import ConvNet, DropoutClassifier, load
 from thinned.data import DataWarning
-from thinned.data.images import read_images
+from thinned.data.files.images import read_images
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
 
@@ -48,7 +48,7 @@ def test_16_bit_colour_is_scaled_too(bits):
 
 @pytest.mark.parametrize("most_in_memory", [0, 2**20])
 def test_a_dark_image_stays_dark_in_its_data_set_and_for_the_model(monkeypatch, most_in_memory):
-    monkeypatch.setattr("thinned.data.images._MOST_IN_MEMORY", most_in_memory)
+    monkeypatch.setattr("thinned.data.files.images._MOST_IN_MEMORY", most_in_memory)
     for name, value in (("bright", 4000), ("dark", 160)):
         save(f"set/{name}/t.png", np.full((8, 8), value, np.uint16))
     assert read("set")[:, 0, 0].tolist() == [250, 10]

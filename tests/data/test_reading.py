@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from thinned.data import DataWarning, ReadOptions, fit_encoder, read_dataset, sheets, stream_rows, write_csv
+from thinned.data import DataWarning, ReadOptions, fit_encoder, read_dataset, stream_rows, write_csv
+from thinned.data.files import delimited
 
 PLAIN = "price,city,day,y\n1234.5,Zürich,2024-01-13,a\n-2,None,2024-02-01,b\n,NA,,a\n"
 GERMAN = "price;city;day;y\n1.234,5;Zürich;13.01.2024;a\n-2;None;01.02.2024;b\n;NA;;a\n"
@@ -47,6 +48,7 @@ SPELLINGS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:lines .* are left out")
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_every_spelling_gives_the_same_table(save, spelling):
     assert_is_the_table(read_dataset(save(SPELLINGS[spelling]), " Y"))
@@ -122,7 +124,7 @@ def test_files_without_a_header_or_a_separator(save):
 
 
 def test_rows_stream_in_order_with_their_ids(save, monkeypatch):
-    monkeypatch.setattr(sheets, "BLOCK_BYTES", 256)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 256)
     path = save("id,x\n" + "".join(f"{k:04},{k % 7}\n" for k in range(200)))
     chunks = list(stream_rows(path, like=fit_encoder(pd.DataFrame({"x": [1, 2]})), keep=["ID"]))
     X, kept = (pd.concat(frames) for frames in zip(*chunks, strict=True))
@@ -131,7 +133,7 @@ def test_rows_stream_in_order_with_their_ids(save, monkeypatch):
 
 
 def test_a_column_may_change_its_look_far_down_the_file(save, monkeypatch):
-    monkeypatch.setattr(sheets, "BLOCK_BYTES", 256)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 256)
     X = read_dataset(save("x,c\n" + "1.5,2\n" * 100 + '"1,200.5",b\n' * 100), None).X
     assert X["x"].tolist() == [1.5] * 100 + [1200.5] * 100 and X["c"].tolist() == ["2"] * 100 + ["b"] * 100
 
@@ -169,7 +171,7 @@ def test_headers_that_ask_for_absurd_memory_are_refused(save, tmp_path):
         ("t.csv", "", "empty"),
         ("t.csv", "x,y\n", "no rows"),
         ("t.csv", "x,z\n1,2\n", "missing column 'y'"),
-        ("t.csv", "x,y\n1,2\n1,2,3\n3,4\n", "Row #3"),
+        ("t.csv", "x,y\n1,2\n1,2,3\n3,4\n", "line 3 .* has 3 cells"),
         ("t.csv", "x,y\n1,2\ninf,3\n", "'x' holds inf in row 2"),
         ("t.csv", b"x,y\n\x81\x8d,2\n\n", "--encoding"),
         ("t.csv.gz", gzip.compress(PLAIN.encode(), mtime=0)[:-20], "ended"),

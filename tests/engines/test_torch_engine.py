@@ -222,7 +222,7 @@ def test_two_ranks_match_one_process_on_the_combined_batch(tmp_path, loopback):
     settings = PLAIN | {"solver": "sgd", "learning_rate_init": 0.3, "batch_size": 27, "dropout": 0.2, "max_iter": 60}
     settings |= {"early_stopping": True, "n_iter_no_change": 2, "schedule": "constant"}
     script = f"""
-        import torch, thinned
+        import torch.distributed.nn, thinned
         from tests.conftest import make_classes
         torch.distributed.init_process_group("gloo")
         model = thinned.DropoutClassifier(**{settings!r}, checkpoint={str(tmp_path / "c")!r}).fit(*make_classes(301))
@@ -240,7 +240,7 @@ def test_two_ranks_match_one_process_on_the_combined_batch(tmp_path, loopback):
 
 def test_ranks_that_disagree_get_an_error_and_any_rank_can_fit_alone(tmp_path, loopback):
     script = f"""
-        import os, pytest, torch
+        import os, pytest, torch.distributed.nn
         from tests.conftest import PLAIN, make_classes
         from tests.engines.test_torch_engine import with_batch_norm
         from thinned import DropoutClassifier

@@ -108,7 +108,7 @@ def test_a_checkpoint_of_format_version_1_resumes(in_tmp):
         (lambda path: path.write_bytes((2**60).to_bytes(8, "little") + b"{}"), "not a thinned model"),
         (lambda path: save_file({"a": np.zeros(3)}, path), "safetensors file, but not a thinned model"),
         (
-            lambda path: path.write_bytes(path.read_bytes().replace(b'version\\": 1', b'version\\": 7')),
+            lambda path: path.write_bytes(path.read_bytes().replace(b'version\\": 2', b'version\\": 7')),
             "version 7.*upgrade",
         ),
         (lambda path: path.write_bytes(path.read_bytes()[:-40] + b"x" * 40), "checksum"),

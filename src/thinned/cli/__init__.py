@@ -1,14 +1,13 @@
 """The command line: the only code that prints or exits. Each command imports what it needs when it runs."""
 
 import argparse
-import os
 import sys
 import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from thinned.cli import demo, evaluate, export, fit, paper, predict
-from thinned.cli.console import complain
+from thinned.cli.console import complain, discard
 
 _COMMANDS: dict[str, Any] = {
     "demo": demo,
@@ -57,7 +56,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         complain("stopped", "interrupted")
         sys.exit(130)
     except BrokenPipeError:  # as in `thinned predict ... | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard(sys.stdout)
         sys.exit(141)
     except (ImportError, MemoryError, OSError, ValueError) as error:
         is_system = isinstance(error, OSError) and error.filename

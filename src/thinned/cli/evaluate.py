@@ -13,7 +13,7 @@ _PERCENTAGES = ("accuracy", "error", "top5_error", "label_error")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path)
-    parser.add_argument("data", type=Path, help="of a folder that has both, the test part is used")
+    parser.add_argument("data", type=Path, help="- is standard input; of a folder that has both, the test part is used")
     parser.add_argument("--target", action="append", metavar="COLUMN", help="if not named as it was in training")
     parser.add_argument("--json", action="store_true", help="print the scores as JSON")
     add_reading_options(parser)

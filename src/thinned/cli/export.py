@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from thinned.cli.console import say
+from thinned.cli.console import output_taken, say
 from thinned.cli.inputs import check_outputs, read_predictive_model
 
 
@@ -14,7 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     from thinned.export.graph import to_onnx
+    from thinned.files import is_standard_output
 
     check_outputs([options.output], [options.model])
     to_onnx(read_predictive_model(options.model).model, options.output)
-    say(f"Wrote {options.output}.")
+    with output_taken(is_standard_output(options.output)):
+        say(f"Wrote {options.output}.")

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from thinned import distributed
-from thinned.cli.console import say, say_table
+from thinned.cli.console import output_taken, say, say_table
 from thinned.cli.evaluate import say_scores
 from thinned.cli.inputs import (
     add_reading_options,
@@ -20,9 +20,8 @@ from thinned.cli.inputs import (
     labelled,
     read_options,
     read_test_set,
-    take_rows,
 )
-from thinned.cli.settings import add_settings, as_options, given_settings
+from thinned.cli.settings import add_settings, as_options, asks_for_convolutions, given_settings
 
 _MOST_COLUMNS_LISTED = 60
 _MOST_NUMBERED_CLASSES = 20
@@ -47,7 +46,7 @@ def _column_kind(text: str) -> tuple[str, str]:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", type=Path, help="CSV, Parquet, xlsx, npz or svmlight, or a folder of idx files or images")
+    add("data", type=Path, help="a table, an npz or svmlight file, or a folder of images; - is standard input")
     add("--target", action="append", metavar="COLUMN", help="the column to predict; repeat it for several")
     add("-o", "--output", type=Path, default=Path("model.thinned"), metavar="MODEL", help="default: %(default)s")
     add("--task", choices=["classification", "regression"], help="by default inferred from the target")
@@ -73,28 +72,37 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    from thinned.files import is_standard_output, is_stream
+
     for name, needed in (("compare", "report"), ("storage", "tune")):
         if getattr(options, name) and getattr(options, needed) is None:
             raise ValueError(f"--{name} needs --{needed}")
     check_outputs([options.output, options.report, options.checkpoint], [options.data, options.test])
-    if options.test:
+    if options.checkpoint and is_stream(options.checkpoint):
+        raise ValueError("--checkpoint must be a file, since it is read back")
+    if options.test and not is_stream(options.test):
         options.test.stat()
-    with _process_group(options.device):
-        model, X, y = _prepare(options)
-        model = _train(model, X, y, options)
-        if distributed.rank():
-            return
-    _assess(model, X, y, options)
+    with output_taken(any(map(is_standard_output, filter(None, (options.output, options.report))))):
+        with _process_group(options):
+            model, X, y = _prepare(options)
+            model = _train(model, X, y, options)
+            if distributed.rank():
+                return
+        _assess(model, X, y, options)
 
 
 @contextmanager
-def _process_group(device: str | None) -> Iterator[None]:
+def _process_group(options: argparse.Namespace) -> Iterator[None]:
     """Join the other processes, if torchrun started several."""
     if int(os.environ.get("WORLD_SIZE", "1")) < 2:
         yield
         return
-    import torch
+    if options.engine == "sparse":
+        raise ValueError("--engine sparse trains in one process: leave it out, or don't use torchrun")
+    # Imported later, this module would keep the group alive, and the group's threads could abort the process at exit.
+    import torch.distributed.nn
 
+    device = options.device
     if device == "cuda":
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     torch.distributed.init_process_group("nccl" if device and device.startswith("cuda") else "gloo")
@@ -106,13 +114,16 @@ def _process_group(device: str | None) -> Iterator[None]:
 
 def _prepare(options: argparse.Namespace) -> tuple[Any, Any, Any]:
     from thinned import DropoutClassifier, DropoutRegressor
+    from thinned.cli.task import infer_task, without_stray_fractions
     from thinned.data import read_dataset
 
     reading = replace(read_options(options), column_types=dict(options.column))
     image_shape = options.image_size and (3, options.image_size, options.image_size)
     if image_shape is not None and options.image_size < 1:
         raise ValueError(f"--image-size {options.image_size} is not allowed: use at least 1")
-    X, y = labelled(read_dataset(options.data, options.target, options=reading, image_shape=image_shape), options.data)
+    flatten = not asks_for_convolutions(options)
+    data = read_dataset(options.data, options.target, options=reading, image_shape=image_shape, flatten=flatten)
+    X, y = labelled(data, options.data)
     if image_shape and X.shape[1:] != image_shape:
         raise ValueError("--image-size is only for a folder of image files")
     has_own_labels = not hasattr(X, "columns")
@@ -123,7 +134,10 @@ def _prepare(options: argparse.Namespace) -> tuple[Any, Any, Any]:
     settings = given_settings(options, has_images=len(X.shape) > 2)
     X = as_images(X) if "network" in settings else X
 
-    task, reason = (options.task, "as asked") if options.task else _infer_task(y, has_own_labels)
+    task, reason = options.task, "as asked"
+    if task is None:
+        X, y = without_stray_fractions(X, y)
+        task, reason = infer_task(X, y)
     say(f"{X.shape[0]:,} rows. Task: {task} ({reason}).")
     if task == "regression":
         if "class_weight" in settings:
@@ -135,22 +149,6 @@ def _prepare(options: argparse.Namespace) -> tuple[Any, Any, Any]:
         labels = {str(label): label for label in set(y)}
         settings["class_weight"] = {labels.get(label, label): weight for label, weight in weights.items()}
     return DropoutClassifier(**settings), X, y
-
-
-def _infer_task(y: Any, has_own_labels: bool) -> tuple[str, str]:
-    import numpy as np
-    import pandas as pd
-
-    values = np.asarray(y)
-    count = len(pd.unique(values.ravel()))
-    if values.ndim > 1:
-        is_labels = bool(np.isin(values, (0, 1)).all())
-    elif values.dtype.kind in "iuf":
-        most = len(values) // 5 if has_own_labels else min(_MOST_NUMBERED_CLASSES, len(values) // 2)
-        is_labels = count <= 2 or (values.dtype.kind != "f" and count <= most)
-    else:
-        is_labels = True
-    return "classification" if is_labels else "regression", f"{count:,} distinct values in the target; see --task"
 
 
 def _train(model: Any, X: Any, y: Any, options: argparse.Namespace) -> Any:
@@ -172,9 +170,8 @@ def _train(model: Any, X: Any, y: Any, options: argparse.Namespace) -> Any:
     if len(columns) > _MOST_COLUMNS_LISTED:
         kinds = [kind for _, kind, _ in columns]
         say("Columns: " + ", ".join(f"{kinds.count(kind):,} {kind}" for kind in dict.fromkeys(kinds)) + ".")
-        columns = [column for column in columns if column[1] != "number" and hasattr(X, "columns")][
-            :_MOST_COLUMNS_LISTED
-        ]
+        columns = [column for column in columns if column[1] != "number" and hasattr(X, "columns")]
+        columns = columns[:_MOST_COLUMNS_LISTED]
     say_table(columns, indent="  ")
     chosen = {name: getattr(model.recipe_, name) for name in _SHOWN}
     chosen |= {name: chosen[name][0] for name in ("dropout", "learning_rate_init") if len(set(chosen[name])) == 1}
@@ -186,6 +183,7 @@ def _train(model: Any, X: Any, y: Any, options: argparse.Namespace) -> Any:
 def _assess(model: Any, X: Any, y: Any, options: argparse.Namespace) -> None:
     import numpy as np
 
+    from thinned.data.table import take_rows
     from thinned.report import diagnose, held_out_network
 
     training = X, y

@@ -2,15 +2,20 @@
 
 import argparse
 import os
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 
+def _separator(text: str) -> str:
+    return {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
+
+
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("for ambiguous files")
+    group.add_argument("--header", action=argparse.BooleanOptionalAction, help="the first row holds the columns' names")
+    group.add_argument("--separator", type=_separator, metavar="CHAR", help="between cells; also 'tab' or 'space'")
     group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark")
     group.add_argument("--day-first", action="store_const", const=True, help="01/02 is the first of February")
     group.add_argument("--month-first", dest="day_first", action="store_const", const=False, help="01/02 is in January")
@@ -21,13 +26,26 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
 def read_options(options: argparse.Namespace) -> Any:
     from thinned.data import ReadOptions
 
-    return ReadOptions(options.decimal, options.day_first, options.encoding, options.sheet)
+    return ReadOptions(
+        options.decimal,
+        options.day_first,
+        options.encoding,
+        options.sheet,
+        header=options.header,
+        separator=options.separator,
+    )
 
 
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
     """Before any work: each output can be written, and is neither an input nor another output."""
-    taken = [path for path in inputs if path]
+    from thinned.files import is_standard_output, is_stream
+
+    if [str(path) for path in inputs].count("-") > 1 or sum(map(is_standard_output, filter(None, outputs))) > 1:
+        raise ValueError("only one input and one output can be '-'")
+    taken = [path for path in inputs if path and not is_stream(path)]
     for output in filter(None, outputs):
+        if is_stream(output):
+            continue
         if output.is_dir():
             raise ValueError(f"the output {output} is a folder: name a file")
         if not output.resolve().parent.is_dir():
@@ -60,37 +78,47 @@ def reading_like(encoder: Any) -> dict[str, Any]:
     shape = getattr(encoder, "shape", None)
     if shape is None:
         return {"like": encoder}
-    return {"like": None, "width": shape[0], "image_shape": shape if len(shape) == 3 else None}
+    if len(shape) == 1:
+        return {"like": None, "width": shape[0]}
+    image_shape = shape if len(shape) == 3 else None
+    return {"like": None, "image_shape": image_shape, "image_bits": encoder.image_bits, "flatten": False}
 
 
 def as_images(X: Any, shape: Sequence[int] | None = None) -> Any:
-    """Rows of pixels, as idx and npz files hold them, as images: of that shape, or else square."""
+    """Images with their channels first. Rows of pixels take that shape, or else are taken to be square."""
     import numpy as np
 
-    if len(X.shape) > 2:
-        return X
+    if len(X.shape) == 4:
+        is_as_wanted = X.shape[1:] == tuple(shape) if shape else X.shape[1] <= X.shape[3]
+        return X if is_as_wanted or not isinstance(X, np.ndarray) else X.transpose(0, 3, 1, 2)
+    if len(X.shape) == 3:
+        return X[:, None]
+    if len(X.shape) != 2:
+        raise ValueError(f"a conv net needs images, and a row of shape {X.shape[1:]} is not one")
     channels = shape[0] if shape else 1 if round(X.shape[1] ** 0.5) ** 2 == X.shape[1] else 3
     height, width = shape[1:] if shape else [round((X.shape[1] / channels) ** 0.5)] * 2
     if channels * height * width != X.shape[1]:
         raise ValueError(f"a conv net needs images, and {X.shape[1]} columns are not the pixels of one")
-    return np.asarray(X).reshape(-1, height, width, channels).transpose(0, 3, 1, 2)
+    X = X.toarray() if hasattr(X, "toarray") else np.asarray(X)
+    return X.reshape(-1, height, width, channels).transpose(0, 3, 1, 2)
 
 
 def shaped_for(encoder: Any, X: Any) -> Any:
     shape = getattr(encoder, "shape", ())
     if len(shape) == 3:
         return as_images(X, shape)
-    return X[:].reshape(len(X), -1) if len(X.shape) > 2 else X
-
-
-def take_rows(data: Any, rows: Any) -> Any:
-    return data.iloc[rows] if hasattr(data, "iloc") else data[rows]
+    return X[:].reshape(len(X), -1) if len(X.shape) > 2 and len(shape) < 2 else X
 
 
 def labelled(dataset: Any, path: Path) -> tuple[Any, Any]:
     """X and y, without the rows whose target is missing."""
     import numpy as np
     import pandas as pd
+
+    from thinned.data.cells.problems import warn
+    from thinned.data.files.body import as_ranges
+    from thinned.data.files.labels import whole_as_integers
+    from thinned.data.table import take_rows
 
     X, y, _ = dataset
     if y is None:
@@ -100,10 +128,9 @@ def labelled(dataset: Any, path: Path) -> tuple[Any, Any]:
         return X, y
     if not has_target.any():
         raise ValueError(f"{path}: the target is empty in every row")
-    warnings.warn(f"skipped {np.sum(~has_target):,} of {len(y):,} rows of {path}, which have no target", stacklevel=1)
-    X, y = take_rows(X, np.flatnonzero(has_target)), take_rows(y, np.flatnonzero(has_target))
-    is_whole = np.asarray(y).dtype.kind == "f" and not (np.asarray(y) % 1).any() and np.abs(np.asarray(y)).max() < 2**53
-    return X, y.astype(np.int64) if is_whole else y
+    skipped, rows = np.flatnonzero(~has_target), np.flatnonzero(has_target)
+    warn(f"skipped {len(skipped):,} of {len(y):,} rows of {path}, which have no target: {as_ranges(skipped + 1)}")
+    return take_rows(X, rows), whole_as_integers(take_rows(y, rows))
 
 
 def read_test_set(model: Any, path: Path, target: Sequence[str] | None, options: argparse.Namespace) -> tuple[Any, Any]:
@@ -111,7 +138,7 @@ def read_test_set(model: Any, path: Path, target: Sequence[str] | None, options:
     import numpy as np
 
     from thinned.data import read_dataset
-    from thinned.data.table import fold
+    from thinned.data.names import fold
 
     target, reading = target or model.target_names_, read_options(options)
     classes = getattr(model, "classes_", np.empty(0))

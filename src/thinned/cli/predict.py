@@ -1,7 +1,8 @@
 """Write a prediction for each row of a data file, as CSV."""
 
 import argparse
-import sys
+import codecs
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,14 @@ from thinned.cli.inputs import (
     shaped_for,
 )
 
+_MOST_CELLS = 2**21  # of the output, at a time
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", type=Path)
-    add("data", type=Path)
-    add("-o", "--output", type=Path, metavar="OUT.csv", help="default: standard output")
+    add("data", type=Path, help="- is standard input")
+    add("-o", "--output", type=Path, default=Path("-"), metavar="OUT.csv", help="default: standard output")
     add("--coverage", type=float, metavar="SHARE", help="add intervals or sets of labels that are right this often")
     add("--id", "--keep", dest="keep", action="append", default=[], metavar="COLUMN", help="a column to carry through")
     add_reading_options(parser)
@@ -30,7 +33,7 @@ def run(options: argparse.Namespace) -> None:
     import pandas as pd
 
     from thinned.data import stream_rows, write_csv
-    from thinned.files import replacing
+    from thinned.files import writing
     from thinned.model.ensemble import Ensemble
     from thinned.model.predictor import Predictor
 
@@ -39,17 +42,17 @@ def run(options: argparse.Namespace) -> None:
     predictor = Predictor(Ensemble(model.networks, model.targets, n_jobs=None), model.calibration)
     columns = _values if model.targets.loss == "squared" else _labels
 
-    def predicted(X: Any, kept: Any) -> Any:
+    def predicted(X: Any, kept: Any) -> Iterator[Any]:
         encoded = model.encoder.transform(shaped_for(model.encoder, X))
-        return pd.concat([kept, pd.DataFrame(columns(predictor, encoded, options.coverage))], axis=1)
+        step = _MOST_CELLS // model.targets.n_outputs + 1
+        for start in range(0, len(kept), step):
+            rows = slice(start, start + step)
+            answers = pd.DataFrame(columns(predictor, encoded[rows], options.coverage))
+            yield pd.concat([kept.iloc[rows].reset_index(drop=True), answers], axis=1)
 
     chunks = stream_rows(options.data, options=read_options(options), keep=options.keep, **reading_like(model.encoder))
-    frames = (predicted(*chunk) for chunk in chunks)
-    if options.output is None:
-        write_csv(frames, sys.stdout)
-        return
-    with replacing(options.output) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        write_csv(frames, file)
+    with writing(options.output) as file:
+        write_csv((frame for chunk in chunks for frame in predicted(*chunk)), codecs.getwriter("utf-8")(file))
 
 
 def _labels(predictor: Any, X: Any, coverage: float | None) -> dict[str, Any]:

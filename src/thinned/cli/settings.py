@@ -87,6 +87,10 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--image-size", type=int, metavar="N", help="side to which image files are scaled and cropped")
 
 
+def asks_for_convolutions(options: argparse.Namespace) -> bool:
+    return any(getattr(options, name) is not None for name in _CONVOLUTIONS)
+
+
 def given_settings(options: argparse.Namespace, has_images: bool) -> dict[str, Any]:
     from thinned import ConvNet
 

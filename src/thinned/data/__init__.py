@@ -1,12 +1,12 @@
-"""File readers and the fitted table encoder."""
+"""File readers (`files/`) and the fitted table encoder (`columns/`). Both read values through `cells/`."""
 
-from thinned.data.encoder import Encoder
-from thinned.data.fitting import fit_encoder
-from thinned.data.options import ReadOptions
-from thinned.data.parsing import DataWarning
-from thinned.data.reading import Dataset, read_dataset, stream_rows
-from thinned.data.table import KINDS
-from thinned.data.writing import write_csv
+from thinned.data.cells.problems import DataWarning
+from thinned.data.columns.encoder import Encoder
+from thinned.data.columns.fitting import fit_encoder
+from thinned.data.files.options import ReadOptions
+from thinned.data.files.reading import Dataset, read_dataset, stream_rows
+from thinned.data.files.writing import write_csv
+from thinned.data.names import KINDS
 
 __all__ = [
     "KINDS",

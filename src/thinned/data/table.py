@@ -1,7 +1,6 @@
-"""One view of frames, arrays and sparse matrices, and how their columns are found by name."""
+"""One view of frames, Arrow tables, records, arrays and sparse matrices."""
 
-import re
-import unicodedata
+import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -12,8 +11,7 @@ from scipy import sparse
 
 from thinned.csr import checked_csr
 
-KINDS = ("number", "category", "date", "text", "ignore")
-ATTRS_KEY = "thinned"  # in DataFrame.attrs: what a file reader learnt, for the encoder to keep
+_NOTES_KEY = "thinned"
 
 
 class Table(NamedTuple):
@@ -31,18 +29,18 @@ class Table(NamedTuple):
 
 def as_table(X: Any) -> Table:
     """View ``X`` as a table, without copying its numbers."""
+    X = as_rows(X)
     if isinstance(X, pd.DataFrame):
-        names = tuple(X.columns) if all(isinstance(name, str) for name in X.columns) else None
-        return Table(X.shape, names, lambda j: _to_arrow(X.iloc[:, j]))
-    if hasattr(X, "to_arrow") and hasattr(X, "columns"):  # Polars
-        return Table(X.shape, tuple(X.columns), lambda j: X.to_series(j).to_arrow())
+        return Table(X.shape, column_names(X), lambda j: to_arrow(X.iloc[:, j]))
+    if isinstance(X, pa.Table):
+        return Table(X.shape, column_names(X), lambda j: X.column(j).combine_chunks())
 
     array = X if sparse.issparse(X) or isinstance(X, np.ndarray) else _to_array(X)
     if isinstance(array, np.ma.MaskedArray):
         array = np.ma.filled(array.astype(float), np.nan)
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported")
-    if array.ndim == 1 and array.dtype.kind in "OUST" and is_text(texts := _to_arrow(array), or_empty=True):
+    if array.ndim == 1 and array.dtype.kind in "OUST" and is_text(texts := to_arrow(array), or_empty=True):
         return Table((len(array), 1), None, lambda _: texts, is_texts=True)
     if array.ndim != 2:
         raise ValueError(
@@ -52,18 +50,74 @@ def as_table(X: Any) -> Table:
         csr = checked_csr(array)
         return Table(csr.shape, None, lambda j: pa.array(csr[:, [j]].toarray().ravel()), csr)
     array = np.asarray(array)
-    return Table(array.shape, None, lambda j: _to_arrow(array[:, j]), array if array.dtype.kind in "biuf" else None)
+    return Table(array.shape, None, lambda j: to_arrow(array[:, j]), array if array.dtype.kind in "biuf" else None)
 
 
-def _to_array(X: Any) -> np.ndarray:
-    if not isinstance(X, list | tuple):
-        return np.asarray(X)
-    cells = np.array(X, dtype=object)  # NumPy's own guess would pad every text to the longest, and spell NaN "nan"
-    is_numeric = pd.api.types.infer_dtype(cells.ravel(), skipna=False) in ("integer", "floating", "mixed-integer-float")
-    return cells.astype(float) if is_numeric else cells
+def as_rows(X: Any) -> Any:
+    """Whatever has named columns as a pandas frame or an Arrow table, and anything else as it is."""
+    if isinstance(X, np.ndarray):
+        return pd.DataFrame(X) if X.dtype.names else X
+    if isinstance(X, pd.DataFrame | pa.Table) or sparse.issparse(X):
+        return X
+    if isinstance(X, Mapping):
+        is_one_row = all(np.ndim(value) == 0 for value in X.values())
+        return pd.DataFrame([X] if is_one_row else dict(X))
+    if isinstance(X, list | tuple) and X and (isinstance(X[0], Mapping | pd.Series) or hasattr(X[0], "_fields")):
+        return pd.DataFrame(list(X))
+    if hasattr(X, "__arrow_c_stream__") and (hasattr(X, "columns") or hasattr(X, "schema")):  # Polars and its kin
+        table = pa.table(X)
+        return pa.table([_without_views(column) for column in table.columns], names=table.column_names)
+    return X
 
 
-def _to_arrow(values: pd.Series | np.ndarray) -> pa.Array:
+def column_names(X: Any) -> tuple[str, ...] | None:
+    """Of what `as_rows` gave. A frame whose columns only count up from 0 has none."""
+    if isinstance(X, pa.Table):
+        return tuple(X.column_names)
+    if not isinstance(X, pd.DataFrame):
+        return None
+    names = X.columns.tolist()
+    return None if names == list(range(len(names))) else tuple(map(str, names))
+
+
+def take_rows(data: Any, rows: np.ndarray) -> Any:
+    """Those rows of an X or a y, in the form that it has."""
+    data = as_rows(data)
+    if isinstance(data, pd.DataFrame | pd.Series):
+        return data.iloc[rows]
+    if isinstance(data, pa.Table | pa.Array | pa.ChunkedArray):
+        return data.take(rows)
+    if isinstance(data, list | tuple):
+        return [data[row] for row in rows]
+    if sparse.issparse(data):
+        return checked_csr(data)[rows]
+    return data[rows] if hasattr(data, "shape") else np.asarray(data)[rows]
+
+
+def take_columns(X: pd.DataFrame | pa.Table, positions: Sequence[int]) -> pd.DataFrame | pa.Table:
+    return X.select(list(positions)) if isinstance(X, pa.Table) else X.iloc[:, list(positions)]
+
+
+def attach_notes(frame: pd.DataFrame, notes: Mapping[str, Any]) -> None:
+    """Let a frame carry what its file's reader learnt about each column, since estimators are given only X.
+
+    The notes go as one string, because pandas copies a frame's `attrs` deeply for every column that is taken from it.
+    """
+    if notes:
+        frame.attrs[_NOTES_KEY] = json.dumps(notes)
+
+
+def read_notes(X: Any) -> dict[str, Any]:
+    notes = X.attrs.get(_NOTES_KEY) if isinstance(X, pd.DataFrame) else None
+    return json.loads(notes) if isinstance(notes, str) else {}
+
+
+def is_text(values: pa.Array, or_empty: bool = False) -> bool:
+    """Whether the values are stored as strings."""
+    return values.type in (pa.string(), pa.large_string(), pa.string_view()) or (or_empty and values.type == pa.null())
+
+
+def to_arrow(values: pd.Series | np.ndarray) -> pa.Array:
     dtype = values.dtype
     if isinstance(values, pd.Series) and isinstance(dtype, pd.CategoricalDtype):
         codes = values.cat.codes.to_numpy()
@@ -82,54 +136,20 @@ def _to_arrow(values: pd.Series | np.ndarray) -> pa.Array:
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
-def _spelt_out(values: Any) -> pa.Array:
+def _to_array(X: Any) -> np.ndarray:
+    if not isinstance(X, list | tuple):
+        return np.asarray(X)
+    cells = np.array(X, dtype=object)  # NumPy's own guess would pad every text to the longest, and spell NaN "nan"
+    is_numeric = pd.api.types.infer_dtype(cells.ravel(), skipna=False) in ("integer", "floating", "mixed-integer-float")
+    return cells.astype(float) if is_numeric else cells
+
+
+def _spelt_out(values: pd.Series | pd.Index | np.ndarray) -> pa.Array:
     return pa.array([None if gap else str(v) for v, gap in zip(values, pd.isna(values), strict=True)], pa.string())
 
 
-def is_text(values: pa.Array, or_empty: bool = False) -> bool:
-    """Whether the values are stored as strings."""
-    return values.type in (pa.string(), pa.large_string(), pa.string_view()) or (or_empty and values.type == pa.null())
-
-
-def fold(text: str) -> str:
-    """The form in which names and categories are compared: no letter case, and no spaces but single inner ones."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-
-
-def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
-    """The position of each wanted column; an exact match wins over one that differs in case or spaces."""
-    exact = {name: j for j, name in enumerate(names)}
-    if len(exact) == len(names) and all(name in exact for name in wanted):
-        return [exact[name] for name in wanted]
-    alike: dict[str, list[int]] = {}
-    for j, name in enumerate(names):
-        alike.setdefault(name_key(name), []).append(j)
-    found = {name: alike.get(name_key(name), []) for name in wanted}
-    if missing := [name for name in wanted if not found[name]]:
-        raise ValueError(f"missing column{'s' * (len(missing) > 1)} {_listed(missing)}; found {_listed(names)}")
-    found = {name: [j for j in matches if names[j] == name] or matches for name, matches in found.items()}
-    if repeated := [name for name, matches in found.items() if len(matches) > 1]:
-        raise ValueError(f"more than one column is named {_listed(repeated)}")
-    return [found[name][0] for name in wanted]
-
-
-def name_key(name: str) -> str:
-    return re.sub(r"[ _]+", " ", fold(name))
-
-
-def resolve_kinds(column_types: Mapping[Any, str], names: Sequence[str] | None, n_columns: int) -> dict[int, str]:
-    """Check the user's overrides, and key them by position."""
-    kinds = {}
-    for key, kind in column_types.items():
-        if kind not in KINDS:
-            raise ValueError(f"the kind of column {key!r} must be one of {', '.join(KINDS)}; got {kind!r}")
-        if isinstance(key, str) and names is not None:
-            key = find_columns([key], names)[0]
-        if not isinstance(key, int | np.integer) or not 0 <= key < n_columns:
-            raise ValueError(f"there is no column {key!r}; positions run from 0 to {n_columns - 1}")
-        kinds[int(key)] = kind
-    return kinds
-
-
-def _listed(names: Sequence[str], limit: int = 20) -> str:
-    return ", ".join(map(repr, names[:limit])) + (f" and {len(names) - limit} more" if len(names) > limit else "")
+def _without_views(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Polars stores text as views, which most of Arrow's functions don't take."""
+    if pa.types.is_dictionary(column.type) and column.type.value_type == pa.string_view():
+        return column.cast(pa.dictionary(pa.int32(), pa.large_string()))
+    return column.cast(pa.large_string()) if column.type == pa.string_view() else column

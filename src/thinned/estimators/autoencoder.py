@@ -97,8 +97,8 @@ class DenoisingAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ne
             stack.append(layer)
         return replace(fit, init=read_init(stack)) if stack else fit
 
-    def _fit_encoder(self, X: Any, knots: Any) -> InputEncoder:
-        encoder = super()._fit_encoder(X, 0 if is_auto(knots) else knots)
+    def _fit_encoder(self, X: Any, knots: Any, expects_more: bool) -> InputEncoder:
+        encoder = super()._fit_encoder(X, 0 if is_auto(knots) else knots, expects_more)
         if self.preprocess and not self.column_types and not most_knots(encoder) and _is_plain_numbers(X):
             return ArrayEncoder.fit(X, standardize=True)  # which, unlike the table encoder, can be undone
         return encoder

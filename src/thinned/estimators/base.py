@@ -14,9 +14,11 @@ from sklearn.exceptions import NotFittedError
 
 from thinned import distributed
 from thinned.csr import checked_csr
-from thinned.data import fit_encoder
+from thinned.data import Encoder, fit_encoder
+from thinned.data.files.images import ImageFiles
+from thinned.data.table import as_rows, take_rows
 from thinned.engines import Examples
-from thinned.estimators.fitting import Encoded, Fit
+from thinned.estimators.fitting import Encoded, Fit, source_columns
 from thinned.estimators.starts import Init, read_init
 from thinned.files import PathLike
 from thinned.kernels.layout import Floats
@@ -32,6 +34,7 @@ from thinned.recipe import Recipe, Settings, check, for_one_pass, is_auto
 from thinned.seeds import root_seed
 from thinned.threads import thread_count
 from thinned.training import Run, better, train_best
+from thinned.training.copies import find_copies
 
 FITTED_ATTRIBUTES = """
     Attributes
@@ -69,28 +72,38 @@ class NetworkEstimator(BaseEstimator, Settings):
         """A function from encoded targets to a factor for each row, or None."""
         return None
 
-    def _fit_encoder(self, X: Any, knots: Any) -> InputEncoder:
+    def _fit_encoder(self, X: Any, knots: Any, expects_more: bool) -> InputEncoder:
         if self.preprocess and is_table(X):
-            return fit_encoder(X, self.column_types, knots=None if is_auto(knots) else knots)
+            return fit_encoder(X, self.column_types, knots=None if is_auto(knots) else knots, expects_more=expects_more)
         if self.column_types:
             raise ValueError("column_types is not allowed here: it is for tables, under preprocess='auto'")
         return ArrayEncoder.fit(X, standardize=bool(self.preprocess))
 
-    def _fit_coders(self, X: Any, y: Any, classes: Any, init: Init | None) -> tuple[InputEncoder, Targets]:
-        encoder = init.encoder if init and init.encoder and self.preprocess else self._fit_encoder(X, self.knots)
+    def _fit_coders(
+        self, X: Any, y: Any, classes: Any, init: Init | None, expects_more: bool
+    ) -> tuple[InputEncoder, Targets]:
+        encoder = (
+            init.encoder
+            if init and init.encoder and self.preprocess
+            else self._fit_encoder(X, self.knots, expects_more)
+        )
         return encoder, self._fit_targets(y, classes, encoder, init)
 
     def _prepare(
         self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any, classes: Any = None, incremental: bool = False
     ) -> Fit:
         check(**self._given())
-        X = checked_csr(X) if sparse.issparse(X) else X  # converted and sorted once, however often it is encoded
+        X = checked_csr(X) if sparse.issparse(X) else as_rows(X)  # converted once, however often it is encoded
+        rows = _rows_that_count(X, y, sample_weight)
+        if rows is not None:
+            X, y, sample_weight = (part if part is None else take_rows(part, rows) for part in (X, y, sample_weight))
         previous = getattr(self, "_model", None) if self.warm_start or incremental else None
         init = None if previous or self.init is None else read_init(self.init)
         if previous:
             encoder, targets, seed = previous.encoder, previous.targets, previous.seed
+            encoder = encoder.extended(X) if isinstance(encoder, Encoder) else encoder
         else:
-            encoder, targets = self._fit_coders(X, y, classes, init)
+            encoder, targets = self._fit_coders(X, y, classes, init, incremental)
             seed = root_seed(self.random_state)
 
         def encoded(encoder: InputEncoder) -> Encoded:
@@ -98,9 +111,13 @@ class NetworkEstimator(BaseEstimator, Settings):
 
         _, data, validation = encoded(encoder)
         is_own_encoder = not previous and not (init and encoder is init.encoder)
-        with_knots = cache(lambda knots: encoded(self._fit_encoder(X, knots))) if is_own_encoder else None
+        with_knots = cache(lambda knots: encoded(self._fit_encoder(X, knots, incremental))) if is_own_encoder else None
         init = init and init.suited_to(targets)
-        return Fit(encoder, targets, data, validation, seed, init, previous, incremental, with_knots)
+        may_split = validation is None and not incremental
+        groups = find_copies(data.X, data.targets, source_columns(encoder)) if may_split else None
+        return Fit(
+            encoder, targets, data, validation, seed, init, previous, incremental, with_knots, groups=groups, rows=rows
+        )
 
     def _encoded(
         self,
@@ -142,7 +159,7 @@ class NetworkEstimator(BaseEstimator, Settings):
         fit, checkpoint, n_threads = fit.agreed_among_ranks(recipes), None, thread_count(self.n_jobs)
         if self.checkpoint:
             checkpoint = fit.checkpoint(self.checkpoint, recipes, self.random_state is not None)
-            fit = replace(fit, seed=checkpoint.seed)
+            fit = replace(fit, seed=checkpoint.seed, groups=fit.groups if checkpoint.groups_copies else None)
         contenders = [fit.runs(recipe, keep_state=self.warm_start or fit.is_incremental) for recipe in recipes]
         try:
             runs = train_best(contenders, n_threads, bool(self.verbose) and distributed.rank() == 0, checkpoint)
@@ -256,7 +273,7 @@ class NetworkEstimator(BaseEstimator, Settings):
     @property
     def feature_names_in_(self) -> np.ndarray:
         if (names := self._fitted.encoder.feature_names) is None:
-            raise AttributeError("feature_names_in_ needs a fit on a frame whose column names are all text")
+            raise AttributeError("feature_names_in_ needs a fit on a frame with named columns")
         return np.array(names, object)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -275,6 +292,15 @@ class NetworkEstimator(BaseEstimator, Settings):
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = tags.input_tags.string = self.preprocess is not None
         return tags
+
+
+def _rows_that_count(X: Any, y: Any, sample_weight: Any) -> np.ndarray | None:
+    """Those with a weight above zero, unless that is all or none. The others must not reach even the scaling."""
+    weights = np.asarray(1.0 if sample_weight is None else sample_weight, np.float64)
+    if weights.ndim != 1 or weights.all() or not weights.any() or isinstance(X, ImageFiles):
+        return None
+    lengths = {part.shape[0] if hasattr(part, "shape") else len(part) for part in (X, y) if part is not None}
+    return np.flatnonzero(weights) if lengths == {len(weights)} else None  # a mismatch gets its message later
 
 
 def _checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray:

@@ -54,6 +54,10 @@ class DropoutClassifier(ClassifierMixin, SupervisedEstimator):
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are predicted right, for labels of any type that `fit` takes."""
+        return float(np.average(self._classes.are_right(self.predict_proba(X), y), weights=sample_weight))
+
     def predict_set(self, X: Any, coverage: float = 0.9) -> NDArray[np.bool_]:
         """Conformal sets, of shape (rows, classes), that hold the true labels for about that share of rows or more.
 

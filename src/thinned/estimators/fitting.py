@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from thinned import distributed
+from thinned.data import Encoder
 from thinned.engines import Examples, RowNumbers
 from thinned.estimators.recalibration import recalibrated
 from thinned.estimators.starts import Init, fresh_starts, warm_starts
@@ -21,21 +22,38 @@ from thinned.model.targets import Targets
 from thinned.recipe import Problem, Recipe, candidates, is_auto
 from thinned.training import Run, plan_runs
 from thinned.training.checkpoint import Checkpoint, digest
+from thinned.training.copies import Groups, SourceColumn
 
 Encoded = tuple[InputEncoder, Examples, Examples | None]
 
 _WIDE = 256  # inputs; only so many can be pixels or words
 
 
-def _kind(X: Any) -> Literal["table", "pixels", "words"]:
+def _kind(X: Any, encoder: InputEncoder) -> Literal["table", "pixels", "words"]:
     if len(X.shape) > 2:
         return "pixels"
     if sparse.issparse(X) and X.shape[1] > 8 * _WIDE and X.nnz < 0.05 * X.shape[0] * X.shape[1]:
         return "words"
+    if isinstance(encoder, Encoder) and not encoder.numbers.is_linear:
+        return "table"
     sample = X[:: -(-X.shape[0] // 256)]
     sample = sample.toarray() if sparse.issparse(sample) else sample
     has_shades = len(np.unique(sample[:32])) > 8
     return "pixels" if X.shape[1] >= _WIDE and sample.min() >= 0 and has_shades else "table"
+
+
+def source_columns(encoder: InputEncoder) -> list[SourceColumn]:
+    """None of them if they are too many for a row to recur by chance."""
+    if not isinstance(encoder, Encoder):
+        is_narrow = len(encoder.shape) == 1 and encoder.n_features < _WIDE
+        return [SourceColumn(slice(j, j + 1), False) for j in range(encoder.n_features)] if is_narrow else []
+    if encoder.n_features >= _WIDE:
+        return []
+    owners, starts, widths = np.unique(encoder.output_columns, return_index=True, return_counts=True)
+    return [
+        SourceColumn(slice(start, start + width), encoder.columns[j].kind == "category")
+        for j, start, width in zip(owners, starts, widths, strict=True)
+    ]
 
 
 def _thinned_out(rows: RowNumbers, count: int) -> RowNumbers:
@@ -56,6 +74,8 @@ class Fit:
     is_incremental: bool = False
     with_knots: Callable[[int], Encoded] | None = None  # encodes the same rows again, where that is allowed
     output_bias: np.ndarray | None = None  # if given, a fresh output layer starts from it, with no weights
+    groups: Groups | None = None  # equal for the copies of a row
+    rows: RowNumbers | None = None  # of the X that was given, if those of weight zero were left out
 
     def suited_to(self, recipe: Recipe) -> "Fit":
         if self.with_knots is None or recipe.knots >= most_knots(self.encoder):
@@ -83,7 +103,7 @@ class Fit:
         settings = {name: inherited.get(name, value) if is_auto(value) else value for name, value in settings.items()}
         problem = Problem(
             n_rows=int(np.count_nonzero(self.data.weights)),
-            kind=_kind(self.data.X),
+            kind=_kind(self.data.X, self.encoder),
             is_regression=self.data.loss == "squared",
             has_validation_set=self.validation is not None,
             is_incremental=self.is_incremental,
@@ -108,7 +128,7 @@ class Fit:
             starts = warm_starts(recipe, shape, self.previous)
         else:
             starts = fresh_starts(recipe, shape, self.data.n_outputs, self.seed, self.init, self.output_bias)
-        return plan_runs(recipe, self.data, self.validation, starts, self.seed, keep_state)
+        return plan_runs(recipe, self.data, self.validation, starts, self.seed, keep_state, self.groups)
 
     def agreed_among_ranks(self, recipes: Sequence[Recipe]) -> "Fit":
         """With rank 0's seed, once it is certain that all ranks are about to train the same model on the same rows."""
@@ -182,5 +202,7 @@ class Fit:
             parts = [part([network], *run.validation, count) for network, run in pairs if len(run.validation.rows)]
         if parts:
             held_out = runs[0].validation.rows if self.validation is None else None
+            if held_out is not None and self.rows is not None:
+                held_out = self.rows[held_out]
             return replace(model, calibration=calibration.calibrate(parts, model.networks), held_out=held_out)
         return replace(model, calibration=calibration.from_training_rows(part(model.networks, *runs[0].training, 512)))

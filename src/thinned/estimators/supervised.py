@@ -74,12 +74,14 @@ class SupervisedEstimator(NetworkEstimator):
 
         to_onnx(self._fitted, path)
 
-    def _fit_coders(self, X: Any, y: Any, classes: Any, init: Init | None) -> tuple[InputEncoder, Targets]:
+    def _fit_coders(
+        self, X: Any, y: Any, classes: Any, init: Init | None, expects_more: bool
+    ) -> tuple[InputEncoder, Targets]:
         if not callable(self.network) or self.column_types:
-            return super()._fit_coders(X, y, classes, init)
+            return super()._fit_coders(X, y, classes, init, expects_more)
         targets = self._fit_targets(y, classes, None, init)
         encoder = encoder_for_module(X, self.network, targets.n_outputs, bool(self.preprocess))
-        return encoder or self._fit_encoder(X, self.knots), targets
+        return encoder or self._fit_encoder(X, self.knots, expects_more), targets
 
     def _adopt(self, fit: Fit, runs: list[Run], n_threads: int) -> Self:
         self._model = fit.calibrated(super()._adopt(fit, runs, n_threads)._fitted, runs, n_threads)

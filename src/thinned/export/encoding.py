@@ -7,8 +7,8 @@ from functools import cache
 import numpy as np
 
 from thinned.data import Encoder
-from thinned.data.columns import Column
-from thinned.data.numbers import BINARY, SOFT, Numbers
+from thinned.data.columns.category import Category
+from thinned.data.columns.numbers import BINARY, SOFT, Numbers
 from thinned.export.builder import Builder
 from thinned.model.inputs import ArrayEncoder, InputEncoder
 
@@ -34,11 +34,11 @@ def _encode_table(node: Builder, encoder: Encoder) -> str:
     names, numbers = [name for name, _, _ in encoder.describe()], encoder.numbers
     if refused := [f"{name!r} ({kind})" for name, kind, _ in encoder.describe() if kind in ("date", "text")]:
         raise ValueError(
-            f"ONNX export cannot encode the columns {', '.join(refused)}: turn them into numbers, or fit without them"
+            f"ONNX export cannot encode the columns {', '.join(refused)}: "
+            "turn them into numbers, or fit with their kind set to 'category' or 'ignore'"
         )
-    numeric, categorical = (
-        [j for j, c in enumerate(encoder.columns) if c.kind == kind] for kind in ("number", "category")
-    )
+    numeric = [j for j, column in enumerate(encoder.columns) if column.kind == "number"]
+    categorical = {j: column for j, column in enumerate(encoder.columns) if isinstance(column, Category)}
     is_near = np.abs(numbers.centre) <= _FLOAT32_REACH * numbers.scale
     dtype = np.float32 if (is_near & (np.abs(np.log10(numbers.scale)) < _FLOAT32_DIGITS)).all() else np.float64
     parts = []
@@ -47,7 +47,7 @@ def _encode_table(node: Builder, encoder: Encoder) -> str:
     elif numeric:
         parts.append(node("Concat", *(node.input(names[j], dtype, 1) for j in numeric), axis=1))
     parts = [_encode_numbers(node, node.cast(x, np.float64), numbers) for x in parts]
-    parts += [_one_hot(node, node.input(names[j], object, 1), encoder.columns[j]) for j in categorical]
+    parts += [_one_hot(node, node.input(names[j], object, 1), column) for j, column in categorical.items()]
     return node("Concat", *parts, axis=1)
 
 
@@ -98,9 +98,11 @@ def _pattern(level: str) -> str:
     return f"(?i){_SPACE}*{f'{_SPACE}+'.join(words)}{decimals}{_SPACE}*"
 
 
-def _one_hot(node: Builder, texts: str, column: Column) -> str:
+def _one_hot(node: Builder, texts: str, column: Category) -> str:
     matches = [node("RegexFullMatch", texts, pattern=_pattern(level)) for level in column.levels]
     known = node.cast(node("Concat", *matches, axis=1), np.float32)
+    if column.n_spare:
+        known = node("Pad", known, np.array([0, 0, 0, column.n_spare]))
     if not column.pooled:
         return known
     return node("Concat", known, node("Sub", np.float32(1), node("ReduceMax", known, [1])), axis=1)

@@ -9,8 +9,9 @@ from scipy import sparse
 
 from thinned.csr import checked_csr
 from thinned.data import Encoder
-from thinned.data.images import ImageFiles, Normalized
-from thinned.data.table import find_columns
+from thinned.data.files.images import ImageFiles, Normalized
+from thinned.data.names import match_columns
+from thinned.data.table import as_rows, column_names, take_columns
 from thinned.files import Arrays
 from thinned.kernels.passes import all_finite
 from thinned.kernels.rows import Matrix
@@ -21,11 +22,6 @@ _MOST_SAMPLED = 2**24  # values
 def is_table(X: Any) -> bool:
     """Whether X has rows and columns, as opposed to images or other arrays with more axes."""
     return len(getattr(X, "shape", ())) <= 2
-
-
-def column_names(X: Any) -> tuple[str, ...] | None:
-    names = tuple(getattr(X, "columns", [None]))
-    return names if all(isinstance(name, str) for name in names) else None
 
 
 def as_numbers(X: Any) -> Any:
@@ -92,8 +88,10 @@ class ArrayEncoder:
         return self.shape[0]
 
     def transform(self, X: Any) -> Matrix:
-        if self.feature_names and (names := column_names(X)):
-            X = X[[names[position] for position in find_columns(self.feature_names, names)]]
+        X = as_rows(X)
+        if (names := column_names(X)) is not None and len(self.shape) == 1:
+            used = range(self.n_features)
+            X = take_columns(X, match_columns(self.feature_names, self.n_features, used, names, len(names)))
         X = as_numbers(X)
         if X.shape[1:] != self.shape:
             found, wanted = (" × ".join(map(str, shape)) for shape in (X.shape[1:], self.shape))

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from thinned.data.images import ImageFiles
-from thinned.model.inputs import ArrayEncoder, column_names, is_whole, values_along
+from thinned.data.files.images import ImageFiles
+from thinned.data.table import column_names
+from thinned.model.inputs import ArrayEncoder, is_whole, values_along
 
 _UNIT_CHANGE = np.log(2)  # a typical ratio of neighbours' spreads above this tells of different units
 

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.types import infer_dtype
 from scipy import sparse
 
+from thinned.data.table import as_rows, column_names
 from thinned.kernels.layout import Doubles
 from thinned.losses import Loss, link
 
@@ -16,7 +18,7 @@ _MOST_SHOWN = 10
 
 
 def _target_names(y: Any) -> tuple[str, ...] | None:
-    names = tuple(y.columns) if hasattr(y, "columns") else (getattr(y, "name", None),)
+    names = column_names(as_rows(y)) or (getattr(y, "name", ""),)
     return names if all(name and isinstance(name, str) for name in names) else None
 
 
@@ -31,6 +33,8 @@ def _as_array(y: Any) -> NDArray[Any]:
         array = np.array(y, object) if pd.isna(np.array(y, object)).any() else array  # NumPy spells NaN out
     if array.ndim not in (1, 2) or (array.ndim == 2 and not array.shape[1]):
         raise ValueError(f"y must have a value or a row for each row of X, got shape {array.shape}")
+    if array.dtype == object and infer_dtype(array.ravel(), skipna=False) in ("boolean", "integer", "floating"):
+        array = np.array(array.tolist()).reshape(array.shape)  # scikit-learn's metrics refuse such objects
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported")
     bad = ~np.isfinite(array) if array.dtype.kind == "f" else pd.isna(array)
@@ -104,6 +108,15 @@ class Classes:
     def predictions(self, outputs: NDArray[Any]) -> Doubles:
         """A probability for each class."""
         return link(self.loss, np.hstack([-outputs, outputs]) if self.n_outputs == 1 else outputs)
+
+    def are_right(self, probabilities: Doubles, y: Any) -> NDArray[np.bool_]:
+        """Whether each row's predicted label, or all its labels, are the true ones. An unknown label never is."""
+        truth, predicted = _as_array(y), self.labels(probabilities)
+        if truth.shape != predicted.shape:
+            raise ValueError(f"y has shape {truth.shape}, but the predictions have {predicted.shape}")
+        if (truth.dtype.kind in "biuf") != (predicted.dtype.kind in "biuf"):
+            self.numbers(truth, "y")  # which explains that numbers are not texts
+        return (truth.astype(object) == predicted.astype(object)).reshape(len(truth), -1).all(axis=1)
 
     def membership(self, targets: NDArray[Any]) -> NDArray[np.bool_]:
         """Encoded targets in the shape of `predictions`."""

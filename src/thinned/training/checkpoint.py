@@ -41,6 +41,7 @@ class Checkpoint:
     def __init__(self, path: PathLike, settings: dict[str, Any], data: dict[str, str], seed: int) -> None:
         self._path = path
         self._identity = json.loads(json.dumps({"settings": settings, "data": data, "seed": seed}))
+        self._identity["groups_copies"] = True
         self._snapshots: dict[int, tuple[dict[str, Any], Arrays]] = {}
         # Only rank 0 has the file, on a cluster without shared disks.
         stored = distributed.from_first_rank(self._read() if distributed.rank() == 0 else None)
@@ -49,8 +50,10 @@ class Checkpoint:
         if stored:
             content, arrays = stored
             self._identity["seed"] = content["seed"]  # without a random_state, this run continues that one
+            self._identity["groups_copies"] = content.get("groups_copies", False)  # not so in format version 1
             self._snapshots = {int(i): (progress, under(i, arrays)) for i, progress in content["runs"].items()}
         self.seed: int = self._identity["seed"]
+        self.groups_copies: bool = self._identity["groups_copies"]
 
     @contextmanager
     def keeping(self, runs: Sequence[Run]) -> Iterator[Callable[[Run], None]]:

@@ -14,6 +14,7 @@ from thinned.recipe.defaults import head_start
 from thinned.seeds import derive_seed
 from thinned.threads import run_together
 from thinned.training.checkpoint import Checkpoint
+from thinned.training.copies import Groups
 from thinned.training.progress import progress_bar
 from thinned.training.run import Part, Run, Start
 from thinned.training.splits import split_rows
@@ -24,11 +25,17 @@ _TURN_SECONDS = 0.05  # how long a network keeps its thread: long enough for its
 
 
 def plan_runs(
-    recipe: Recipe, data: Examples, validation: Examples | None, starts: Sequence[Start], seed: int, keep_state: bool
+    recipe: Recipe,
+    data: Examples,
+    validation: Examples | None,
+    starts: Sequence[Start],
+    seed: int,
+    keep_state: bool,
+    groups: Groups | None,
 ) -> list[Run]:
     """A run for each of the recipe's networks."""
     fraction = recipe.validation_fraction if validation is None else 0
-    splits = split_rows(data, recipe.n_networks, fraction, derive_seed(seed, "split"))
+    splits = split_rows(data, recipe.n_networks, fraction, derive_seed(seed, "split"), groups)
     return [
         Run(
             recipe,

@@ -3,19 +3,34 @@
 import numpy as np
 
 from thinned.engines import Examples, RowNumbers
+from thinned.training.copies import Groups
 
 _GOLDEN = (5**0.5 - 1) / 2
 
 
-def split_rows(data: Examples, n_networks: int, fraction: float, seed: int) -> list[tuple[RowNumbers, RowNumbers]]:
+def split_rows(
+    data: Examples, n_networks: int, fraction: float, seed: int, groups: Groups | None = None
+) -> list[tuple[RowNumbers, RowNumbers]]:
     """Training and validation rows for each network. With a fraction of 1 / n_networks these are folds.
 
     The parts are stratified, by class or by the size of the target. A class's last row always trains.
-    Rows of weight zero are in neither part.
+    Rows of weight zero are in neither part. Rows with the same number in `groups` stay together.
     """
     rows = np.flatnonzero(data.weights)
     if not fraction:
         return [(rows, rows[:0])] * n_networks
+    if groups is not None:
+        leaders = rows[np.unique(groups[rows], return_index=True)[1]]
+        parts = [held_out for _, held_out in _split(data, leaders, n_networks, fraction, seed)]
+        if all(map(len, parts)):  # not so if each class is one row and its copies
+            masks = [np.isin(groups[rows], groups[part]) for part in parts]
+            return [(rows[~is_held_out], rows[is_held_out]) for is_held_out in masks]
+    return _split(data, rows, n_networks, fraction, seed)
+
+
+def _split(
+    data: Examples, rows: RowNumbers, n_networks: int, fraction: float, seed: int
+) -> list[tuple[RowNumbers, RowNumbers]]:
     rows = np.random.default_rng(seed).permutation(rows)
     strata = data.targets if data.targets.ndim == 1 else data.targets[:, 0]
     rows = rows[np.argsort(strata[rows], kind="stable")]

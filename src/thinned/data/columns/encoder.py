@@ -6,10 +6,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from thinned.data import categories, dates, parsing, text
-from thinned.data.columns import PLAIN, Block, Column, check_finite
-from thinned.data.numbers import Numbers, encode_rows, scatter_rows
-from thinned.data.table import Table, as_table, find_columns
+from thinned.data.columns import drift, stored
+from thinned.data.columns.base import Column, Ignored, Number
+from thinned.data.columns.block import Block, check_finite
+from thinned.data.columns.category import Category
+from thinned.data.columns.numbers import SOFT, Numbers, encode_rows, scatter_rows, soften
+from thinned.data.columns.text import Text
+from thinned.data.names import match_columns
+from thinned.data.table import Table, as_table
 
 Listed = tuple[slice, np.ndarray, np.ndarray, np.ndarray]  # some rows; where each ends; their features and values
 
@@ -38,26 +42,31 @@ class Encoder:
         numbers: Numbers,
         idf: Mapping[int, np.ndarray],
         is_sparse: bool,
+        usual: np.ndarray | None,
     ) -> None:
         self.feature_names = None if feature_names is None else tuple(feature_names)
         self.columns, self.numbers, self.idf = tuple(columns), numbers, dict(idf)
         self.n_features, self.has_text, self.is_sparse = len(columns), bool(idf), is_sparse or bool(idf)
+        self.usual = usual  # what `drift.usual_ranges` found, if anything
 
         self._labels = self.feature_names or tuple(f"x{j}" for j in range(len(columns)))
-        self._used = [j for j, column in enumerate(columns) if column.kind != "ignore"]
-        self._only_numbers = all(columns[j].kind == "number" for j in self._used)
+        self._used = [j for j, column in enumerate(columns) if not isinstance(column, Ignored)]
+        self._in_place = {j: j for j in self._used}
+        self._categories = {j: column for j, column in enumerate(columns) if isinstance(column, Category)}
+        self._texts = {j: column for j, column in enumerate(columns) if isinstance(column, Text)}
+        self._only_numbers = all(isinstance(columns[j], Number) for j in self._used)
+        self._only_rescales = self._only_numbers and numbers.keeps_zeros
         self._numeric = np.repeat(np.arange(len(columns)), [column.n_numbers for column in columns])
         self._numeric_labels = [self._labels[j] for j in self._numeric]
-        self._words = {j: {word: k for k, word in enumerate(columns[j].levels)} for j in sorted(idf)}
 
         parts = [np.repeat(self._numeric, numbers.widths)]
         self._first_feature = {}
-        for j in self._used:
-            if columns[j].kind == "category":
-                self._first_feature[j] = sum(map(len, parts))
-                parts.append(np.full(columns[j].n_levels, j))
+        for j, category in self._categories.items():
+            self._first_feature[j] = sum(map(len, parts))
+            parts.append(np.full(category.width, j))
         self._width_before_text = sum(map(len, parts))
-        self.output_columns = np.concatenate(parts + [np.full(columns[j].n_levels, j) for j in self._words])
+        parts += [np.full(len(text.levels), j) for j, text in self._texts.items()]
+        self.output_columns = np.concatenate(parts)
         self.width = len(self.output_columns)
 
     def transform(self, X: Any) -> np.ndarray | sparse.csr_array:
@@ -66,7 +75,7 @@ class Encoder:
         n_rows, at = table.shape[0], self.locate(table.names, table.shape[1])
         if n_rows == 0:
             return (sparse.csr_array if self.is_sparse else np.zeros)((0, self.width), dtype=np.float32)
-        if self._only_numbers and self.numbers.keeps_zeros and sparse.issparse(table.matrix):
+        if self._only_rescales and sparse.issparse(table.matrix):
             return self._rescale(table.matrix)
         listed = self._list_rows(table, at)
         if not self.is_sparse:
@@ -75,17 +84,33 @@ class Encoder:
                 scatter_rows(ends, indices, data, dense[rows])
             return dense
         parts = [_gather(listed, (n_rows, self._width_before_text))] if self._width_before_text else []
-        parts += [text.tf_idf(table.column(at[j]), words, self.idf[j]) for j, words in self._words.items()]
+        parts += [text.tf_idf(table.column(at[j]), self._labels[j], self.idf[j]) for j, text in self._texts.items()]
         return parts[0] if len(parts) == 1 else sparse.hstack(parts, format="csr")
 
-    def locate(self, names: Sequence[str] | None, n_columns: int) -> Mapping[int, int] | range:
+    def locate(self, names: Sequence[str] | None, n_columns: int) -> Mapping[int, int]:
         """Where each column that the encoder uses lies in a table with these columns."""
-        if names is not None and self.feature_names is not None:
-            wanted = [self.feature_names[j] for j in self._used]
-            return dict(zip(self._used, find_columns(wanted, names), strict=True))
-        if n_columns != self.n_features:
-            raise ValueError(f"X has {n_columns} features, but the model is expecting {self.n_features} features")
-        return range(n_columns)
+        found = match_columns(self.feature_names, self.n_features, self._used, names, n_columns)
+        return self._in_place if found is self._used else dict(zip(self._used, found, strict=True))
+
+    def extended(self, X: Any) -> "Encoder":
+        """An encoder of the same width that also knows what is new in these rows, as far as room was kept for it."""
+        waiting = [j for j in self._used if getattr(self.columns[j], "awaits_scale", False)]
+        roomy = {j: category for j, category in self._categories.items() if category.n_spare}
+        if not (waiting or roomy):
+            return self
+        table, columns, scale = as_table(X), list(self.columns), self.numbers.scale.copy()
+        at = self.locate(table.names, table.shape[1])
+        for j, category in roomy.items():
+            columns[j] = category.extended(table.column(at[j]))
+        for j in waiting:
+            k = np.searchsorted(self._numeric, j)
+            distances = np.abs(columns[j].numbers(table.column(at[j]), self._labels[j])[0] - self.numbers.centre[k])
+            if len(distances := distances[(distances > 0) & np.isfinite(distances)]):
+                scale[k], columns[j] = np.median(distances), Number(spelling=columns[j].spelling)
+        if all(new is old for new, old in zip(columns, self.columns, strict=True)):
+            return self
+        numbers = self.numbers._replace(scale=scale)
+        return Encoder(self.feature_names, columns, numbers, self.idf, self.is_sparse, self.usual)
 
     def describe(self) -> list[tuple[str, str, str]]:
         """The name and kind of each input column, and what is done with it."""
@@ -93,83 +118,73 @@ class Encoder:
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """Everything fitted: a dict for JSON, and arrays."""
-        meta = {
-            "feature_names": None if self.feature_names is None else list(self.feature_names),
-            "n_features": self.n_features,
-            "is_sparse": self.is_sparse,
-            "columns": {str(j): column._asdict() for j, column in enumerate(self.columns) if column != PLAIN},
-        }
-        return meta, self.numbers._asdict() | {f"idf.{j}": idf for j, idf in self.idf.items()}
+        names = None if self.feature_names is None else list(self.feature_names)
+        meta = {"feature_names": names, "n_features": self.n_features, "is_sparse": self.is_sparse}
+        arrays = self.numbers._asdict() | {f"idf.{j}": idf for j, idf in self.idf.items()}
+        return meta | stored.to_json(self.columns), arrays if self.usual is None else arrays | {"usual": self.usual}
 
     @classmethod
     def from_state(cls, meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> "Encoder":
         """The inverse of `state`. It checks everything, since the kernels trust the arrays."""
         try:
-            names, n_features, stored = meta["feature_names"], meta["n_features"], meta["columns"]
+            names, n_features = meta["feature_names"], meta["n_features"]
             numbers = Numbers(*(np.array(arrays[name], order="C") for name in Numbers._fields))
-            if not 0 < n_features <= len(stored) + len(numbers.scale):
+            if not 0 < n_features <= len(meta["columns"]) + len(numbers.scale):
                 raise ValueError(f"{n_features} columns are declared, but not described")
             if names is not None and [type(name) for name in names] != [str] * n_features:
                 raise ValueError("the names don't match the columns")
-            columns = [Column.from_json(stored[str(j)]) if str(j) in stored else PLAIN for j in range(n_features)]
+            columns = stored.from_json(meta)
             numbers.validate(sum(column.n_numbers for column in columns))
-            idf = {j: np.array(arrays[f"idf.{j}"], float) for j, column in enumerate(columns) if column.kind == "text"}
-            if not all(w.shape == (columns[j].n_levels,) and (np.isfinite(w) & (w > 0)).all() for j, w in idf.items()):
+            sizes = {j: len(column.levels) for j, column in enumerate(columns) if isinstance(column, Text)}
+            idf = {j: np.array(arrays[f"idf.{j}"], float) for j in sizes}
+            if not all(w.shape == (sizes[j],) and (np.isfinite(w) & (w > 0)).all() for j, w in idf.items()):
                 raise ValueError("the word weights don't match the vocabulary")
-            return cls(names, columns, numbers, idf, bool(meta["is_sparse"]))
+            usual = np.array(arrays["usual"], float) if "usual" in arrays else None
+            if usual is not None and usual.shape != (len(numbers.scale), 3):
+                raise ValueError("the usual ranges don't match the columns")
+            return cls(names, columns, numbers, idf, bool(meta["is_sparse"]), usual)
         except KeyError as error:
             raise ValueError(f"the encoder's state lacks {error}") from error
         except (TypeError, ValueError) as error:
             raise ValueError(f"the encoder's state is invalid: {error}") from error
 
     def _note(self, j: int) -> str:
-        column = self.columns[j]
-        if column.kind == "number":
-            return self.numbers.note(int(np.searchsorted(self._numeric, j)))
-        if column.kind == "date":
-            return ", ".join(["trend", *(f"time of {cycle}" for cycle in column.cycles)])
-        if column.kind == "category":
-            pool = f", rare ones pooled ({column.pooled:.1%} of rows)" if column.pooled else ""
-            return f"one-hot, {len(column.levels)} values{pool}"
-        return f"tf-idf, {len(column.levels)} words" if column.kind == "text" else column.note
+        note = self.columns[j].describe()
+        if not isinstance(self.columns[j], Number):
+            return note
+        return ", ".join(filter(None, [note, self.numbers.note(int(np.searchsorted(self._numeric, j)))]))
 
     def _rescale(self, matrix: sparse.csr_array) -> np.ndarray | sparse.csr_array:
+        """What the kernel would give, without spreading out the zeros."""
         matrix = matrix if len(self._numeric) == self.n_features else matrix[:, self._numeric]
         check_finite(matrix, self._numeric_labels)
-        data = np.clip(matrix.data / self.numbers.scale[matrix.indices], -1e6, 1e6).astype(np.float32)
+        z = matrix.data / self.numbers.scale[matrix.indices]
+        data = (soften(z) if self.numbers.squash[0] == SOFT else np.clip(z, -1e6, 1e6)).astype(np.float32)
         scaled = sparse.csr_array(
             (np.nan_to_num(data, copy=False), matrix.indices.copy(), matrix.indptr.copy()), matrix.shape
         )
         scaled.eliminate_zeros()
         return scaled if self.is_sparse else scaled.toarray()
 
-    def _list_rows(self, table: Table, at: Mapping[int, int] | range) -> Iterator[Listed]:
+    def _list_rows(self, table: Table, at: Mapping[int, int]) -> Iterator[Listed]:
         n_rows = table.shape[0]
         if self._only_numbers and table.matrix is not None:
             block = Block(table.matrix, self._numeric, n_rows)
         else:
-            parts = [part for j in self._used for part in self._parse(table, at[j], j)]
+            numeric = (j for j in self._used if self.columns[j].n_numbers)
+            parts = [part for j in numeric for part in self.columns[j].numbers(table.column(at[j]), self._labels[j])]
             block = Block(parts, np.arange(len(parts)), n_rows)
-        ones = np.empty((len(self._first_feature), n_rows), np.int32)
-        for k, (j, first) in enumerate(self._first_feature.items()):
-            column = self.columns[j]
-            ones[k] = categories.to_features(table.column(at[j]), self._labels[j], column.levels, column.pooled, first)
+        ones = np.empty((len(self._categories), n_rows), np.int32)
+        for k, (j, category) in enumerate(self._categories.items()):
+            ones[k] = category.features(table.column(at[j]), self._labels[j], self._first_feature[j])
 
         for rows, values in block.chunks(self._numeric_labels):
             room = 3 * values.size + len(values) * len(ones)
             ends, indices, data = np.empty(len(values), np.int64), np.empty(room, np.int32), np.empty(room, np.float32)
             encode_rows(values, self.numbers, ones[:, rows].T.copy(), ends, indices, data)
             yield rows, ends, indices[: ends[-1]], data[: ends[-1]]
-
-    def _parse(self, table: Table, position: int, j: int) -> list[np.ndarray]:
-        column = self.columns[j]
-        if column.kind == "date":
-            seconds = parsing.to_seconds(table.column(position), self._labels[j], column.spelling)
-            return dates.expand(seconds, column.cycles)
-        if column.kind == "number":
-            spelling = column.spelling.otherwise(parsing.Spelling("."))
-            return [parsing.to_numbers(table.column(position), self._labels[j], spelling)]
-        return []
+        if self.usual is not None and n_rows >= drift.FEWEST_ROWS:
+            drift.check_numbers(self._numeric_labels, block.sample(drift.MOST_ROWS), self.usual)
 
 
 def _gather(listed: Iterator[Listed], shape: tuple[int, int]) -> sparse.csr_array:

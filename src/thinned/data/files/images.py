@@ -3,6 +3,7 @@
 Images are uint8, of shape (rows, channels, height, width).
 """
 
+import hashlib
 import math
 import mimetypes
 import statistics
@@ -16,7 +17,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from thinned.data.parsing import DataWarning
+from thinned.data.cells.problems import DataWarning
 from thinned.threads import run_together
 
 Shape = tuple[int, ...]
@@ -69,7 +70,7 @@ class ImageFiles:
         return len(self.paths)
 
     def __getitem__(self, rows: Any) -> NDArray[np.uint8]:
-        from thinned.data.pixels import read_pixels
+        from thinned.data.files.pixels import read_pixels
 
         images = _for_each_file(lambda path: read_pixels(path, self.shape[1:], self.bits), self.paths[rows])
         return np.array(images, np.uint8).reshape(-1, *self.shape[1:])
@@ -97,6 +98,14 @@ class Normalized:
     def __getitem__(self, rows: Any) -> NDArray[np.float32]:
         return self.transform(self.files[rows])
 
+    def row_keys(self) -> NDArray[np.uint64]:
+        """Equal for equal files. Only those that share their size with another are read."""
+        keys = np.array([path.stat().st_size for path in self.files.paths], np.uint64)
+        _, positions, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        for row in np.flatnonzero(counts[positions] > 1):
+            keys[row] = int.from_bytes(hashlib.sha256(self.files.paths[row].read_bytes()).digest()[:8])
+        return keys
+
 
 def read_images(path: Path, part: str, shape: Shape | None = None, bits: int | None = None) -> Images | None:
     """The "train" or "test" part, or None if the path holds no images.
@@ -122,7 +131,7 @@ def read_images(path: Path, part: str, shape: Shape | None = None, bits: int | N
 def _is_image(path: Path) -> bool:
     if path.suffix.lower() in _NOT_IMAGES:
         return False
-    from thinned.data.pixels import readable_suffixes
+    from thinned.data.files.pixels import readable_suffixes
 
     return path.suffix.lower() in readable_suffixes()
 
@@ -202,7 +211,7 @@ def _find_images(folder: Path) -> list[Path]:
 def _read_files(
     paths: Sequence[Path], labels: NDArray[Any] | None, root: Path, shape: Shape | None, bits: int | None
 ) -> Images:
-    from thinned.data.pixels import shorter_side, used_bits
+    from thinned.data.files.pixels import shorter_side, used_bits
 
     sample = paths[:: math.ceil(len(paths) / _N_SAMPLED)]
     if shape is None:

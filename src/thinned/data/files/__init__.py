@@ -1,0 +1,1 @@
+"""Files to frames and arrays. `reading.py` is the way in."""

@@ -1,0 +1,102 @@
+"""Files that hold a matrix and its labels: npz, svmlight and idx."""
+
+import math
+import re
+from collections.abc import Collection
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from thinned.data.files.labels import whole_as_integers
+from thinned.data.files.source import Source, open_source
+
+MAX_SPARSE_WIDTH = 2**24
+_IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_LABEL_NAME = re.compile(r"label(\d+)")
+
+
+class Matrix(NamedTuple):
+    X: Any  # in its stored shape
+    y: np.ndarray | pd.DataFrame | None
+
+    @property
+    def target_names(self) -> tuple[str, ...]:
+        if self.y is None or isinstance(self.y, pd.DataFrame):
+            return () if self.y is None else tuple(self.y.columns)
+        n_targets = self.y.size // len(self.y)
+        return ("y",) if n_targets == 1 else tuple(f"y{k}" for k in range(n_targets))
+
+    def rows(self, flatten: bool) -> Any:
+        is_ready = self.X.ndim == 2 or self.X.dtype.kind == "U" or (self.X.ndim > 2 and not flatten)
+        return self.X if is_ready else self.X.reshape(len(self.X), -1)
+
+
+def _checked(X: Any, y: np.ndarray | None) -> Matrix:
+    if X.ndim == 0 or X.shape[0] == 0:
+        raise ValueError("there are no rows")
+    if y is not None and y.shape[:1] != X.shape[:1]:
+        raise ValueError(f"there are {X.shape[0]} rows, but labels of shape {y.shape}")
+    return Matrix(X, None if y is None else whole_as_integers(y))
+
+
+def read_npz(source: Source, part: str) -> Matrix:
+    with np.lib.npyio.NpzFile(source.open(), allow_pickle=False) as archive:
+        stored = {name.lower(): name for name in archive.files}
+        x, y = (stored.get(name) or stored.get(f"{name}_{part}") for name in "xy")
+        if x is None:
+            raise ValueError(f"expected arrays named X and y, or x_{part} and y_{part}; found {archive.files}")
+        return _checked(archive[x], archive[y] if y else None)
+
+
+def read_svmlight(source: Source, width: int | None, expected: Collection[str]) -> Matrix:
+    """Where rows have several labels or none, y has a column for each: those `expected`, or else those that occur."""
+    from sklearn.datasets import load_svmlight_file
+
+    # An index is always its own column. Guessing the base would shift one file against another; a
+    # one-based file only gains an empty first column.
+    matrix, labels = load_svmlight_file(source.open(), zero_based=True, dtype=np.float64, multilabel=True)
+    X = sparse.csr_array(matrix)
+    if width is not None:
+        X.resize(X.shape[0], width)
+    if X.shape[1] > MAX_SPARSE_WIDTH:
+        raise ValueError(f"feature {X.shape[1] - 1:,} is beyond the limit of {MAX_SPARSE_WIDTH:,} columns")
+    names = list(filter(_LABEL_NAME.fullmatch, expected))
+    if not names and all(len(row) == 1 for row in labels):
+        return _checked(X, np.ravel(labels))
+    if not names and not any(labels):
+        return _checked(X, None)
+    names = names or [f"label{label:g}" for label in sorted({label for row in labels for label in row})]
+    sets = [{f"label{label:g}" for label in row} for row in labels]
+    return Matrix(X, pd.DataFrame({name: [name in row for row in sets] for name in names}, dtype=np.int8))
+
+
+def read_idx_folder(folder: Path, part: str, opened: ExitStack) -> Matrix:
+    def read(content: str) -> np.ndarray | None:
+        pattern = rf"({'train' if part == 'train' else 't10k|test'})[-_]{content}[-_.]idx"
+        files = [path for path in sorted(folder.iterdir()) if path.is_file() and re.search(pattern, path.name)]
+        if len({path.name.removesuffix(".gz") for path in files}) > 1:
+            raise ValueError(f"more than one file holds {part} {content}: {files[0].name}, {files[-1].name}")
+        return _read_idx(open_source(files[0], files[0].name, opened), files[0].name) if files else None
+
+    images = read("images")
+    if images is None:
+        example = f"{'train' if part == 'train' else 't10k'}-images-idx3-ubyte"
+        raise ValueError(f"the folder has no images, no Parquet parts and no idx file like {example}")
+    return _checked(images, read("labels"))
+
+
+def _read_idx(source: Source, name: str) -> np.ndarray:
+    file = source.open()
+    magic = file.read(4)
+    if len(magic) < 4 or magic[:2] != b"\0\0" or magic[2] not in _IDX_TYPES:
+        raise ValueError(f"{name} is not an idx file")
+    shape = [int.from_bytes(file.read(4), "big") for _ in range(magic[3])]
+    content = file.read()  # what is there, not what the header claims
+    dtype = np.dtype(_IDX_TYPES[magic[2]])
+    if math.prod(shape) * dtype.itemsize != len(content):
+        raise ValueError(f"{name} declares shape {tuple(shape)}, but holds {len(content):,} bytes")
+    return np.frombuffer(content, dtype).astype(dtype.newbyteorder("="), copy=False).reshape(shape)

@@ -1,0 +1,98 @@
+"""Finding the rows that are copies of one another, as a join or oversampling leaves them.
+
+A net that is validated on copies of its training rows is rewarded for learning them by heart. But a table with few
+possible rows repeats them by chance, and so will new data: those repeats are observations like any other.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+Hashes = NDArray[np.uint64]
+Groups = NDArray[np.int64]
+
+_CHUNK_CELLS = 2**20
+_LARGEST_GROUP = 0.05  # of the rows; more would not fit in a fold
+
+
+class SourceColumn(NamedTuple):
+    """One of the user's columns, within the encoded rows."""
+
+    features: slice
+    is_category: bool
+
+
+def find_copies(X: Any, targets: NDArray[Any], columns: Sequence[SourceColumn]) -> Groups | None:
+    """A number for each row, which only its copies share. None if there are no copies.
+
+    `columns` may be empty where the inputs are so many that no row could recur by chance.
+    """
+    inputs = _numbered(_hash_rows(X))
+    n_rows = len(inputs)
+    if inputs.max() == n_rows - 1:
+        return None
+    answers = _numbered(_hash_rows(targets))
+    groups = _numbered(inputs * n_rows + answers)
+    sizes = np.bincount(groups)[groups]
+    is_copy = (sizes > 1) & (sizes <= max(_LARGEST_GROUP * n_rows, 2))
+    if not is_copy.any():
+        return None
+    n_with_inputs = np.bincount(inputs)[inputs]
+    disagrees = sizes < n_with_inputs  # with another row that has the same inputs
+    share_disagreeing = disagrees[n_with_inputs > 1].mean()
+    if share_disagreeing > 0.1 and answers.max() > max(groups.max() / 2, 20):
+        log_chance = _log_share_of_others(answers, sizes)  # noisy measurements, which hardly recur by chance
+    elif share_disagreeing > 0.5 or _are_all_common(n_with_inputs, sizes):
+        return None
+    else:
+        is_copy, log_chance = is_copy & ~disagrees, np.zeros(n_rows)
+    if columns:
+        log_chance = log_chance + _log_chance_of_inputs(X, columns, sizes)
+        is_copy &= n_rows * np.exp(log_chance) < 0.5  # the repeats that independent columns would give
+    return _numbered(np.where(is_copy, groups, -1 - np.arange(n_rows))) if is_copy.any() else None
+
+
+def _are_all_common(n_with_inputs: Groups, sizes: Groups) -> bool:
+    """Whether so few inputs are rare that new rows will have the same ones again."""
+    times_copied = np.gcd.reduce(sizes)  # as when a whole file is appended to itself
+    return bool(np.mean(n_with_inputs <= 4 * times_copied) < 0.05)
+
+
+def _log_chance_of_inputs(X: Any, columns: Sequence[SourceColumn], sizes: Groups) -> NDArray[np.float64]:
+    """Of drawing each row's inputs again, if the columns were independent."""
+    X, total = X.tocsc() if sparse.issparse(X) else X, np.zeros(len(sizes))
+    for features, is_category in columns:
+        values = _numbered(_hash_rows(X[:, features]))
+        # A category is learnt only from its own rows, however few they are.
+        total += _log_share_of_others(values, 0 if is_category else sizes)
+    return total
+
+
+def _log_share_of_others(values: Groups, n_own: Groups | int) -> NDArray[np.float64]:
+    """The share of the rows that have each row's value, besides its own copies."""
+    return np.log((np.bincount(values)[values] - n_own + 0.01) / len(values))
+
+
+def _numbered(keys: NDArray[Any]) -> Groups:
+    """Equal keys get equal numbers, which count up from 0 in order of first appearance."""
+    return pd.factorize(keys)[0].astype(np.int64)
+
+
+def _hash_rows(X: Any) -> Hashes:
+    """A sum of each value's bits times a random number for its column, which wraps around at 64 bits."""
+    if hasattr(X, "row_keys"):  # images that stay on disk
+        return X.row_keys()
+    factors = np.random.default_rng(0).integers(2**63, size=int(np.prod(X.shape[1:])), dtype=np.uint64) * 2 + 1
+    if sparse.issparse(X):
+        X = X.tocsr()
+        return sparse.csr_array((_bits(X.data), X.indices, X.indptr), X.shape) @ factors
+    rows, step = X.reshape(len(X), -1), _CHUNK_CELLS // len(factors) + 1
+    return np.concatenate([np.einsum("ij,j", _bits(rows[i : i + step]), factors) for i in range(0, len(X), step)])
+
+
+def _bits(values: NDArray[Any]) -> Hashes:
+    return (values + 0).view(f"u{values.itemsize}").astype(np.uint64)  # adding 0 turns -0.0 into 0.0
