@@ -4,8 +4,13 @@ import contextvars
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache
+from typing import TypeVar
+
+T = TypeVar("T")
 
 _LIMITS = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")  # joblib sets these in its workers
 _WAKE_SECONDS = 0.1
@@ -75,3 +80,20 @@ def run_together(
     if errors:
         wait_for_threads()
         raise errors[0]
+
+
+@contextmanager
+def one_ahead(items: Iterator[T]) -> Iterator[Iterator[T]]:
+    """The same items, of which none may be None. A thread makes each while the caller works on the one before."""
+
+    def made_ahead(pool: ThreadPoolExecutor) -> Iterator[T]:
+        coming = pool.submit(next, items, None)
+        while True:
+            wait_for(lambda seconds: not wait([coming], seconds).not_done)  # noqa: B023 (called at once)
+            if (item := coming.result()) is None:
+                return
+            coming = pool.submit(next, items, None)
+            yield item
+
+    with ThreadPoolExecutor(1, "thinned") as pool:
+        yield made_ahead(pool)

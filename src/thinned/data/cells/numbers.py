@@ -1,5 +1,6 @@
 """Numbers as people write them: 1,234.5 and (12), but also 145 bhp, <1.0, 495.4 p and 2h 50m."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -99,11 +100,14 @@ def read_figures(text: pa.Array, decimal: str) -> np.ndarray:
     thousands = "," if decimal == "." else "."
     plain, grouped = (pattern.format(point=f"[{decimal}]", thousands=thousands) for pattern in (_PLAIN, _GROUPED))
 
-    def cast(text: pa.Array, is_readable: np.ndarray) -> np.ndarray:
-        text = pc.if_else(is_readable, text, None)
+    def cast(text: pa.Array, is_readable: np.ndarray | None = None) -> np.ndarray:
+        text = text if is_readable is None else pc.if_else(is_readable, text, None)
         text = pc.replace_substring(text, ",", ".") if decimal == "," else text
         return text.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
 
+    if decimal == "." or not pc.any(pc.match_substring(text, ".")).as_py():
+        with suppress(pa.ArrowInvalid):  # most columns need no more than this
+            return cast(text)
     is_plain = matches(text, plain)
     numbers = cast(text, is_plain)
     if (is_other := ~is_plain & is_filled(text)).any():

@@ -36,6 +36,8 @@ def survey(values: pa.Array) -> Survey:
         return Survey("words")
     if pc.all(pc.ascii_is_decimal(text)).as_py():  # a short cut for wide tables of pixels or counts
         return Survey("number")
+    if not matches(text, r"\d|^true$|^false$").any():
+        return Survey("words")
     by_point, by_comma = (~np.isnan(read_figures(text, mark)) for mark in ".,")
     if (by_point | by_comma).all():
         return Survey("number", Spelling(_decimal(by_point, by_comma)))
@@ -86,8 +88,6 @@ def _survey_dates(text: pa.Array) -> Survey | None:
 
 
 def _survey_numbers(text: pa.Array) -> Survey:
-    if not matches(text, r"\d|^true$|^false$").any():
-        return Survey("words")
     unit = find_unit(text)
     by_point, by_comma = (read_numbers(text, mark, unit) for mark in ".,")
     decimal = _decimal(~np.isnan(by_point.numbers), ~np.isnan(by_comma.numbers))

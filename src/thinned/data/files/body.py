@@ -29,9 +29,9 @@ class Rows(NamedTuple):
     @classmethod
     def of_cells(cls, rows: Sequence[Row], lines: Sequence[int], names: list[str]) -> "Rows":
         """Each row has a cell for each name."""
-        columns = [pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)]
+        columns = [pa.array([row[j] for row in rows], pa.string()) for j in range(len(names))]
         columns = [pc.if_else(pc.equal(cells, ""), None, cells) for cells in columns]
-        return cls(pa.table(columns, names=names), np.array(lines))
+        return cls(pa.table(columns, names=names), np.array(lines, np.int64))
 
     @classmethod
     def joined(cls, parts: Sequence["Rows"]) -> "Rows":

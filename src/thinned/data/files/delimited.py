@@ -8,20 +8,21 @@ from itertools import accumulate, islice
 from typing import TextIO
 
 import numpy as np
-import pyarrow as pa
-from pyarrow import csv as arrow_csv
 
+from thinned.data.files.blocks import Split, split_block
 from thinned.data.files.body import Ledger, Rows, table_rows
 from thinned.data.files.dialect import Dialect, Record, find_dialect, split_escaped, split_records
 from thinned.data.files.header import HEAD_ROWS, find_header
 from thinned.data.files.profile import REMARK
 from thinned.data.files.sheet import Request, Sheet
 from thinned.data.files.source import Source
+from thinned.threads import one_ahead
 
 HEAD_BYTES, BLOCK_BYTES = 2**20, 2**22
 # In order of preference: by its own ranking the detector mistakes one code page for another, and "€5" for "â‚¬5".
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _FEWEST_HEAD_LINES = 10
+_MOST_LINES_IN_A_CELL = 1000  # for the quick way
 _BLANK = " \t\x1a\0"  # DOS ends a file with the third
 
 
@@ -35,7 +36,9 @@ def open_delimited(source: Source, request: Request) -> Sheet:
 
     text, ledger = source.open_text(encoding), Ledger("line")
     body = _Body(text, dialect, header.names, first_lines[header.start], ledger)
-    batches = table_rows(body.read(), header, first_lines, request.answers_every_row, ledger)
+    batches = table_rows(
+        source.opened.enter_context(one_ahead(body.read())), header, first_lines, request.answers_every_row, ledger
+    )
     # Semicolons are the habit of countries with a decimal comma, so there 1.234 can't be taken at face value.
     return Sheet(header.names, batches, None if dialect.separator == ";" else ".", has_header=header.cells is not None)
 
@@ -67,63 +70,50 @@ class _Body:
     def __init__(self, text: TextIO, dialect: Dialect, names: list[str], first_line: int, ledger: Ledger) -> None:
         self._text, self._dialect, self._names, self._ledger = text, dialect, names, ledger
         self._line = first_line  # the number of the next line
-        self._blank_lines: list[int] = []  # in a single column these are gaps, if a value follows
         self._open_quote: int | None = None  # the last line, if it had one
 
     def read(self) -> Iterator[Rows]:
         for _ in range(self._line - 1):
             self._text.readline()
-        while block := self._text.read(BLOCK_BYTES) + self._text.readline():
-            block = block.removeprefix("\ufeff")
-            rows = self._split_at_once(block) if self._dialect.is_regular else None
-            if rows := rows or self._split_by_line(block):
-                yield rows
+        blank_ends: list[Rows] = []  # in a single column, blank lines are gaps if a value follows
+        while block := self._read_block():
+            found = split_block(block, self._dialect, self._names, self._line) or self._split_by_line(block)
+            rows, is_blank, self._line = found
+            if len(self._names) > 1:
+                yield rows.without(is_blank)
+                continue
+            is_at_end = np.logical_and.accumulate(is_blank[::-1])[::-1]
+            if not is_at_end.all():
+                yield Rows.joined([*blank_ends, rows.without(is_at_end)])
+                blank_ends.clear()
+            blank_ends.append(rows.without(~is_at_end))
 
-    def _split_at_once(self, block: str) -> Rows | None:
-        """None unless each line is one row of the usual width."""
-        dialect, width = self._dialect, min(self._dialect.width, len(self._names))
-        has_escapes = "\\" in block and (f"\\{dialect.quote}" in block or f"\\{dialect.separator}" in block)
-        if has_escapes or len(self._names) == 1:
-            return None
-        names, content = self._names[:width], block.encode() if block.endswith("\n") else f"{block}\n".encode()
-        try:
-            table = arrow_csv.read_csv(
-                pa.py_buffer(content),
-                arrow_csv.ReadOptions(column_names=names, block_size=len(content) + 1, use_threads=False),
-                arrow_csv.ParseOptions(delimiter=dialect.separator, quote_char=dialect.quote, newlines_in_values=True),
-                arrow_csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.string()),
-                    null_values=["", "NA"] if dialect.quotes_words else [""],
-                    strings_can_be_null=True,
-                    quoted_strings_can_be_null=not (dialect.quotes_words and '"NA"' in block),
-                    check_utf8=False,
-                ),
-            )
-        except pa.ArrowInvalid:
-            return None
-        n_lines = np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n"))
-        if len(table) != n_lines or "\n" in (table.column(width - 1)[-1].as_py() or ""):
-            return None
-        for name in self._names[width:]:
-            table = table.append_column(name, pa.nulls(len(table), pa.string()))
-        self._line += len(table)
-        return Rows(table, np.arange(self._line - len(table), self._line))
+    def _read_block(self) -> str:
+        """Whole lines, and if possible no half of a quoted cell."""
+        block, quote = self._text.read(BLOCK_BYTES) + self._text.readline(), self._dialect.quote
+        if quote in block and np.count_nonzero(np.frombuffer(block.encode(), np.uint8) == ord(quote)) % 2:
+            more = []
+            for line in islice(iter(self._text.readline, ""), _MOST_LINES_IN_A_CELL):
+                more.append(line)
+                if line.count(quote) % 2:
+                    break
+            block += "".join(more)
+        block = block.removeprefix("\ufeff")
+        return block if block.endswith("\n") or not block else f"{block}\n"
 
-    def _split_by_line(self, block: str) -> Rows | None:
+    def _split_by_line(self, block: str) -> Split:
         lines, first = io.StringIO(block).readlines(), self._line
+        spaces, no_cells = _BLANK.replace(self._dialect.separator.strip(" "), ""), [""] * len(self._names)
         rows: list[list[str]] = []
         numbers: list[int] = []
         for record in split_records(lines, self._dialect, self._text.readline):
             line = lines[self._line - first].removesuffix("\n")
-            if not line.strip(_BLANK.replace(self._dialect.separator.strip(" "), "")):
-                if len(self._names) == 1:
-                    self._blank_lines.append(self._line)
-            elif (cells := self._fitted(record, line)) is not None:
-                rows += [[""]] * len(self._blank_lines) + [cells]
-                numbers += [*self._blank_lines, self._line]
-                self._blank_lines.clear()
+            if (cells := self._fitted(record, line) if line.strip(spaces) else no_cells) is not None:
+                rows.append(cells)
+                numbers.append(self._line)
             self._line += record.n_lines
-        return Rows.of_cells(rows, numbers, self._names) if rows else None
+        is_blank = np.array([cells is no_cells for cells in rows], bool)
+        return Split(Rows.of_cells(rows, numbers, self._names), is_blank, self._line)
 
     def _fitted(self, record: Record, line: str) -> list[str] | None:
         """A cell for each column; None for a comment."""

@@ -92,6 +92,8 @@ def _split_quoted(lines_from: Callable[[int], Iterator[str]], at: int, dialect: 
 
 def _are_rows(lines: list[str], dialect: Dialect) -> bool:
     """Whether lines that two quotes seem to join are rows of their own, and the quotes are strays."""
+    if not all(dialect.separator in line for line in lines if line.strip()):
+        return False
     rows = [_split_loosely(line.removesuffix("\n"), dialect) for line in lines if line.strip()]
     if len(rows) < 2 or {len(row) for row in rows} != {len(rows[0])} or len(rows[0]) == 1:
         return False

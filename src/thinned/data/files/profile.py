@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 from statistics import median_high
 from typing import Literal, NamedTuple
@@ -22,6 +23,7 @@ _MOST_COLUMNS = 200
 _SENTENCE = 6  # words
 
 
+@lru_cache(2**14)
 def shape(cell: str) -> Shape:
     """Of a cell that `filled` gave."""
     return "number" if _NUMBER.fullmatch(cell) else "figure" if _FIGURE.match(cell) else "word"

@@ -22,7 +22,7 @@ def open_workbook(source: Source, request: Request) -> Sheet:
     grid = _choose_sheet(source, request)
     header = find_header(grid.spelt(slice(HEAD_ROWS)), request, len(grid.rows[0]))
     numbers, body = range(grid.first_row, grid.first_row + len(grid.rows)), slice(header.start, None)
-    batches = [Rows.of_cells(grid.spelt(body), numbers[body], header.names)] if numbers[body] else []
+    batches = [Rows.of_cells(grid.spelt(body), numbers[body], header.names)]
     rows = table_rows(batches, header, numbers, request.answers_every_row, Ledger("row"))
     with_point = {j for j, cells in enumerate(zip(*grid.rows[body], strict=True)) if _lacks_typed_marks(cells)}
     return Sheet(header.names, rows, with_point=with_point, has_header=header.cells is not None)
