@@ -121,6 +121,18 @@ def test_a_header_may_hold_years_positions_or_dates(header):
     assert list(read("\n".join([header, *(",".join(map(str, row)) for row in rows)])).X) == header.split(",")
 
 
+@pytest.mark.filterwarnings("ignore:line . is left out")
+def test_a_header_of_two_rows_names_every_column():
+    rows = "".join(f"place {k},{k},{k % 7},{k % 5}\n" for k in range(20))
+    assert list(read(",Total,Sex,\nCountry,,Male,Female\n" + rows).X) == ["Country", "Total", "Male", "Female"]
+
+
+def test_a_first_row_that_falls_steadily_does_not_displace_a_header_with_unused_columns():
+    rows = [[7, *np.geomspace(900, 5, 9).round(1)], *np.random.default_rng(0).integers(900, size=(20, 10))]
+    content = "\n".join(",".join(map(str, row)) for row in [["place", *range(2000, 2011)], *rows])
+    assert read(content).X.shape == (21, 12)
+
+
 def test_an_unclear_first_row_names_the_options_that_settle_it():
     content = "alpha,beta,3,4\n" + "".join(f"{k},{k % 5},{k % 7},{k % 6}\n" for k in range(20))
     with pytest.raises(ValueError, match="say --header or --no-header"):
@@ -133,6 +145,13 @@ def test_an_unclear_first_row_names_the_options_that_settle_it():
 def test_a_row_with_too_many_cells_is_named_even_if_it_looks_like_a_comment():
     with pytest.raises(ValueError, match=r"line 3 \('#500,1,2'\) has 3 cells"):
         read("order,y\n#499,1\n#500,1,2\n#501,0\n")
+
+
+def test_many_empty_quoted_cells_take_no_time():
+    assert (
+        read('"name","a",' + '"",' * 60 + '"z",\n' + ('"x","1",' + '"",' * 60 + '"2",\n') * 3).X["z"].tolist()
+        == [2] * 3
+    )
 
 
 def test_rows_may_lack_their_last_cells():

@@ -32,8 +32,8 @@ def is_numbered_id(table: Table, j: int, numbers: np.ndarray) -> bool:
     """Only its name tells an ID from a year or a day counter, which are among the best of inputs."""
     name = table.label(j)
     is_named = is_named_like_id(name)
-    if name == "column1" and numbers[0] in (0, 1) and (np.diff(numbers) == 1).all():  # a file's own row numbers
-        return len(numbers) >= _FEWEST_ROWS
+    if name in ("column1", "Unnamed: 0") and len(numbers) >= _FEWEST_ROWS and _count_rows(numbers):
+        return True
     if not (is_named or name.lower().endswith("id")):
         return False
     numbers = numbers[~np.isnan(numbers)]
@@ -41,6 +41,11 @@ def is_numbered_id(table: Table, j: int, numbers: np.ndarray) -> bool:
         return False
     is_packed = float(numbers.max()) - float(numbers.min()) < 2 * len(numbers)  # tells "userid" from "paid"
     return (is_named or is_packed) and tells_rows_apart(table, j)
+
+
+def _count_rows(numbers: np.ndarray) -> bool:
+    """From 0 or 1. Where files were joined, they start again now and then."""
+    return bool(numbers[0] in (0, 1) and np.mean(np.diff(numbers) == 1) > 0.99)
 
 
 def tells_rows_apart(table: Table, j: int) -> bool:

@@ -125,7 +125,7 @@ class _Body:
             cells = split_escaped(line, self._dialect)
         is_too_long = bool("".join(cells[width:]).strip())
         is_hashed = line.startswith("#")
-        if (is_hashed and len(cells) == 1) or (REMARK.match(line) and (is_hashed or is_too_long)):
+        if (line.startswith(("#", "```")) and len(cells) == 1) or (REMARK.match(line) and (is_hashed or is_too_long)):
             self._ledger.leave_out([self._line], "a comment")
             return None
         # A stray quote is harmless only if its line and the next are whole rows.

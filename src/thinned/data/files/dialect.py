@@ -120,7 +120,8 @@ def _cell_pattern(separator: str, quote: str) -> re.Pattern[str]:
     if separator == SPACES:
         return re.compile(rf"{quote}(.*?){quote}(?!\S)|(\S+)")
     mark = re.escape(separator)
-    return re.compile(rf"(?:^|{mark})(?: *{quote}((?:{quote}{quote}|.)*?){quote} *(?={mark}|$)|([^{mark}]*))")
+    content = rf"(?:[^{quote}]|{quote}{quote})*+|.*?"  # by the book if possible, and otherwise with bare quotes inside
+    return re.compile(rf"(?:^|{mark})(?: *{quote}({content}){quote} *(?={mark}|$)|([^{mark}]*))")
 
 
 def find_dialect(lines: list[str], request: Request) -> Dialect:

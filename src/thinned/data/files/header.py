@@ -50,7 +50,8 @@ def find_header(rows: Sequence[Row], request: Request, usual_width: int) -> Head
     cells, start, units = list(rows[top]), top + 1, []
     if start < len(rows) and Profile(below[1:]).are_units(rows[start]):
         start, units, profile = start + 1, [start], Profile(below[1:])
-    names = _distinct(["", *cells] if _has_row_names(cells, rows[start:]) else cells)
+    neighbours = [rows[i] for i in (top - 1, *units) if i >= 0 and _count_cells(rows[i]) > 1]
+    names = _distinct(["", *cells] if _has_row_names(cells, rows[start:]) else _completed(cells, neighbours))
     return Header(names, cells, [i for i in range(top) if reach[i]], units, start, profile)
 
 
@@ -80,7 +81,7 @@ def _stands_above(rows: Sequence[Row], first: int, second: int, usual_reach: int
     if REMARK.match(upper[0]) and REMARK.match(lower[0]):
         return True
     is_set_apart = second > first + 1 or bool(REMARK.match(upper[0]))
-    fits_worse = abs(_count_cells(upper) - usual_reach) > abs(_count_cells(lower) - usual_reach)
+    fits_worse = _count_cells(upper) < _count_cells(lower) or _count_cells(upper) > len(lower)
     if not (is_set_apart or fits_worse):
         return False
     evidence = Profile(rows[second + 1 :]).weigh(lower)
@@ -117,6 +118,12 @@ def _could_name(rows: Sequence[Row]) -> bool:
     """Row names are words or count up; other numbers there may be the half of one that a decimal comma has split."""
     first = [row[0].strip() for row in rows]
     return not any(shape(cell) == "number" for cell in first) or first[:2] in (["0", "1"], ["1", "2"])
+
+
+def _completed(header: Row, neighbours: Sequence[Row]) -> list[str]:
+    """Where a header takes two rows, a column's name may stand in the other."""
+    others = [row for row in neighbours if len(row) == len(header)]
+    return [next(filter(str.strip, cells), "") for cells in zip(header, *others, strict=True)]
 
 
 def _count_cells(row: Row) -> int:

@@ -46,7 +46,8 @@ class _Column:
         self.size, self.counts = len(cells), Counter(cells)
         self.shapes = Counter(map(shape, cells))
         self.numbers = [_value(cell) for cell in self.counts if shape(cell) == "number"]
-        self.most_words = max(len(cell.split()) for cell in self.counts)
+        lengths = [len(cell.split()) for cell in cells]
+        self.usual_words, self.most_words = median_high(lengths), max(lengths)
         marks = Counter(mark for cell in cells for mark in _marks(cell))
         self.marks = {mark for mark, count in marks.items() if count >= max(0.9 * self.size, 5)}
         self.holds_figures = self.shapes["word"] <= self.size / 3
@@ -93,6 +94,8 @@ class Profile:
     def are_units(self, row: Row) -> bool:
         """Units are no figures, stand above figures, and don't recur. One such cell among others is only a slip."""
         cells = filled(row)
+        if not cells and "-" in map(str.strip, row):  # dashes for "no unit", above some of the columns
+            return not all(row) and bool(self._rows)
         if not cells or len(self._rows) < 2 or any(map(_STARTS_WITH_FIGURE.match, cells.values())):
             return False
         known = {j: self._columns[j] for j in cells if j in self._columns}
@@ -114,7 +117,8 @@ class Profile:
             return False
         if column is None or column.holds_figures:
             return True
-        return column.most_words < _SENTENCE and len(first.split()) > column.most_words + 1
+        too_many_words = min(column.most_words + 2, 4 * column.usual_words + 4)
+        return column.usual_words < _SENTENCE and len(first.split()) >= too_many_words
 
 
 def _marks(cell: str) -> set[str]:
@@ -138,4 +142,5 @@ def _are_headings(cells: dict[int, str], positions: list[int]) -> bool:
     are_whole = all(cells[j].isdecimal() for j in positions)
     are_years = are_whole and 1800 <= min(values) <= max(values) <= 2100
     count_up = are_whole and steps == {1} and (len(values) >= 4 or (values[0] == 0 and len(values) == len(cells)))
-    return are_years or count_up or len(values) >= 8
+    are_evenly_spaced = len(values) >= 8 and max(map(abs, steps)) < 1.5 * min(map(abs, steps))
+    return are_years or count_up or are_evenly_spaced

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from thinned.data.files.sheet import BATCH_ROWS, Request, Sheet
 from thinned.data.files.source import Source
-from thinned.data.names import find_columns
+from thinned.data.names import find_columns, listed
 from thinned.data.table import as_rows, is_text, to_arrow
 
 _TIME_UNIT = "us"  # Spark's timestamps, read as nanoseconds, would wrap around beyond the year 2262
@@ -64,6 +64,8 @@ def open_json(source: Source, request: Request) -> Sheet:
             values.append(value)
     except (json.JSONDecodeError, RecursionError) as error:
         raise ValueError(f"not valid JSON: {error}") from None
+    if not values:
+        raise ValueError("the file is empty")
     frame = _json_frame(values[0] if len(values) == 1 else values)
     return _frame_sheet(frame)._replace(has_header=not isinstance(frame.columns, pd.RangeIndex))
 
@@ -79,6 +81,10 @@ def _json_frame(content: Any) -> pd.DataFrame:
         if len(lists) == 1:
             content = lists[0]
         elif content and all(isinstance(value, list | dict) for value in content.values()):
+            if len({len(value) for value in content.values() if isinstance(value, list)}) > 1:
+                raise ValueError(
+                    f"this JSON holds no single table: its lists ({listed([*content], 5)}) differ in length"
+                )
             is_by_row = all(key.isdecimal() for key in content)
             return pd.DataFrame(list(content.values()) if is_by_row else content)
         else:
