@@ -84,7 +84,8 @@ def test_partial_fit_goes_on_exactly_after_saving(in_tmp, settings, through):
     assert_same_weights(broken, unbroken)
 
 
-@pytest.mark.parametrize("name", ["classifier", "regressor", "convnet", "autoencoder"])
+@pytest.mark.filterwarnings("ignore:'<1.0' .* is not a number")
+@pytest.mark.parametrize("name", ["classifier", "regressor", "convnet", "autoencoder", "messy"])
 def test_files_of_format_version_1_load_and_predict_as_they_did(name):
     model, record = load(FIXTURES / f"{name}.thinned"), json.loads((FIXTURES / f"{name}.json").read_text())
     inputs = pd.DataFrame(record["X"]) if isinstance(record["X"], dict) else np.array(record["X"])
@@ -97,6 +98,18 @@ def test_a_checkpoint_of_format_version_1_resumes(in_tmp):
     record = json.loads((FIXTURES / "interrupted.json").read_text())
     model = DropoutClassifier(**record["settings"], checkpoint="c").fit(record["X"], record["y"])
     np.testing.assert_allclose(model.predict_proba(record["X"]), record["probabilities"], atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:'<1.0' .* is not a number")
+def test_a_checkpoint_of_format_version_1_goes_on_with_the_encoding_that_it_began_with(in_tmp):
+    Path("c").write_bytes((FIXTURES / "messy.checkpoint").read_bytes())
+    record = json.loads((FIXTURES / "messy.json").read_text())
+    table = pd.DataFrame(record["X"])
+    for _ in range(2):  # the second time, the file has been written anew
+        model = DropoutClassifier(**record["settings"], checkpoint="c").fit(table, record["y"], record["weights"])
+        np.testing.assert_allclose(model.predict_proba(table), record["results"]["predict_proba"], atol=1e-4)
+    model.save("m")
+    np.testing.assert_array_equal(load("m").predict_proba(table), model.predict_proba(table))
 
 
 @pytest.mark.parametrize(

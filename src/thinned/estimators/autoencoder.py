@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils import check_array
 
+from thinned.data.columns.rules import Rules
 from thinned.estimators.base import FITTED_ATTRIBUTES, NetworkEstimator
 from thinned.estimators.fitting import Fit
 from thinned.estimators.starts import Init, read_init
@@ -97,8 +98,8 @@ class DenoisingAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ne
             stack.append(layer)
         return replace(fit, init=read_init(stack)) if stack else fit
 
-    def _fit_encoder(self, X: Any, knots: Any, expects_more: bool) -> InputEncoder:
-        encoder = super()._fit_encoder(X, 0 if is_auto(knots) else knots, expects_more)
+    def _fit_encoder(self, X: Any, knots: Any, rules: Rules) -> InputEncoder:
+        encoder = super()._fit_encoder(X, 0 if is_auto(knots) else knots, rules)
         if self.preprocess and not self.column_types and not most_knots(encoder) and _is_plain_numbers(X):
             return ArrayEncoder.fit(X, standardize=True)  # which, unlike the table encoder, can be undone
         return encoder

@@ -14,7 +14,10 @@ from sklearn.exceptions import NotFittedError
 
 from thinned import distributed
 from thinned.csr import checked_csr
-from thinned.data import Encoder, fit_encoder
+from thinned.data import Encoder
+from thinned.data.columns.fitting import fit_by_rules
+from thinned.data.columns.rules import Rules
+from thinned.data.columns.version_1 import Version1Rules
 from thinned.data.files.images import ImageFiles
 from thinned.data.table import as_rows, take_rows
 from thinned.engines import Examples
@@ -34,6 +37,7 @@ from thinned.recipe import Recipe, Settings, check, for_one_pass, is_auto
 from thinned.seeds import root_seed
 from thinned.threads import thread_count
 from thinned.training import Run, better, train_best
+from thinned.training.checkpoint import began_in_version_1
 from thinned.training.copies import find_copies
 
 FITTED_ATTRIBUTES = """
@@ -72,21 +76,17 @@ class NetworkEstimator(BaseEstimator, Settings):
         """A function from encoded targets to a factor for each row, or None."""
         return None
 
-    def _fit_encoder(self, X: Any, knots: Any, expects_more: bool) -> InputEncoder:
+    def _fit_encoder(self, X: Any, knots: Any, rules: Rules) -> InputEncoder:
         if self.preprocess and is_table(X):
-            return fit_encoder(X, self.column_types, knots=None if is_auto(knots) else knots, expects_more=expects_more)
+            return fit_by_rules(X, self.column_types, None if is_auto(knots) else knots, rules)
         if self.column_types:
             raise ValueError("column_types is not allowed here: it is for tables, under preprocess='auto'")
         return ArrayEncoder.fit(X, standardize=bool(self.preprocess))
 
     def _fit_coders(
-        self, X: Any, y: Any, classes: Any, init: Init | None, expects_more: bool
+        self, X: Any, y: Any, classes: Any, init: Init | None, rules: Rules
     ) -> tuple[InputEncoder, Targets]:
-        encoder = (
-            init.encoder
-            if init and init.encoder and self.preprocess
-            else self._fit_encoder(X, self.knots, expects_more)
-        )
+        encoder = init.encoder if init and init.encoder and self.preprocess else self._fit_encoder(X, self.knots, rules)
         return encoder, self._fit_targets(y, classes, encoder, init)
 
     def _prepare(
@@ -94,7 +94,9 @@ class NetworkEstimator(BaseEstimator, Settings):
     ) -> Fit:
         check(**self._given())
         X = checked_csr(X) if sparse.issparse(X) else as_rows(X)  # converted once, however often it is encoded
-        rows = _rows_that_count(X, y, sample_weight)
+        is_version_1 = self.checkpoint is not None and began_in_version_1(self.checkpoint)
+        rules = Version1Rules() if is_version_1 else Rules(expects_more=incremental)
+        rows = None if is_version_1 else _rows_that_count(X, y, sample_weight)
         if rows is not None:
             X, y, sample_weight = (part if part is None else take_rows(part, rows) for part in (X, y, sample_weight))
         previous = getattr(self, "_model", None) if self.warm_start or incremental else None
@@ -103,7 +105,7 @@ class NetworkEstimator(BaseEstimator, Settings):
             encoder, targets, seed = previous.encoder, previous.targets, previous.seed
             encoder = encoder.extended(X) if isinstance(encoder, Encoder) else encoder
         else:
-            encoder, targets = self._fit_coders(X, y, classes, init, incremental)
+            encoder, targets = self._fit_coders(X, y, classes, init, rules)
             seed = root_seed(self.random_state)
 
         def encoded(encoder: InputEncoder) -> Encoded:
@@ -111,12 +113,23 @@ class NetworkEstimator(BaseEstimator, Settings):
 
         _, data, validation = encoded(encoder)
         is_own_encoder = not previous and not (init and encoder is init.encoder)
-        with_knots = cache(lambda knots: encoded(self._fit_encoder(X, knots, incremental))) if is_own_encoder else None
+        with_knots = cache(lambda knots: encoded(self._fit_encoder(X, knots, rules))) if is_own_encoder else None
         init = init and init.suited_to(targets)
-        may_split = validation is None and not incremental
+        may_split = validation is None and not incremental and not is_version_1
         groups = find_copies(data.X, data.targets, source_columns(encoder)) if may_split else None
         return Fit(
-            encoder, targets, data, validation, seed, init, previous, incremental, with_knots, groups=groups, rows=rows
+            encoder,
+            targets,
+            data,
+            validation,
+            seed,
+            init,
+            previous,
+            incremental,
+            with_knots,
+            groups=groups,
+            rows=rows,
+            is_version_1=is_version_1,
         )
 
     def _encoded(
@@ -159,7 +172,7 @@ class NetworkEstimator(BaseEstimator, Settings):
         fit, checkpoint, n_threads = fit.agreed_among_ranks(recipes), None, thread_count(self.n_jobs)
         if self.checkpoint:
             checkpoint = fit.checkpoint(self.checkpoint, recipes, self.random_state is not None)
-            fit = replace(fit, seed=checkpoint.seed, groups=fit.groups if checkpoint.groups_copies else None)
+            fit = replace(fit, seed=checkpoint.seed)
         contenders = [fit.runs(recipe, keep_state=self.warm_start or fit.is_incremental) for recipe in recipes]
         try:
             runs = train_best(contenders, n_threads, bool(self.verbose) and distributed.rank() == 0, checkpoint)

@@ -29,12 +29,12 @@ Encoded = tuple[InputEncoder, Examples, Examples | None]
 _WIDE = 256  # inputs; only so many can be pixels or words
 
 
-def _kind(X: Any, encoder: InputEncoder) -> Literal["table", "pixels", "words"]:
+def _kind(X: Any, may_be_pixels: bool) -> Literal["table", "pixels", "words"]:
     if len(X.shape) > 2:
         return "pixels"
     if sparse.issparse(X) and X.shape[1] > 8 * _WIDE and X.nnz < 0.05 * X.shape[0] * X.shape[1]:
         return "words"
-    if isinstance(encoder, Encoder) and not encoder.numbers.is_linear:
+    if not may_be_pixels:
         return "table"
     sample = X[:: -(-X.shape[0] // 256)]
     sample = sample.toarray() if sparse.issparse(sample) else sample
@@ -76,6 +76,7 @@ class Fit:
     output_bias: np.ndarray | None = None  # if given, a fresh output layer starts from it, with no weights
     groups: Groups | None = None  # equal for the copies of a row
     rows: RowNumbers | None = None  # of the X that was given, if those of weight zero were left out
+    is_version_1: bool = False  # it resumes a checkpoint of that format, under the rules that it began with
 
     def suited_to(self, recipe: Recipe) -> "Fit":
         if self.with_knots is None or recipe.knots >= most_knots(self.encoder):
@@ -103,7 +104,10 @@ class Fit:
         settings = {name: inherited.get(name, value) if is_auto(value) else value for name, value in settings.items()}
         problem = Problem(
             n_rows=int(np.count_nonzero(self.data.weights)),
-            kind=_kind(self.data.X, self.encoder),
+            kind=_kind(
+                self.data.X,
+                self.is_version_1 or not isinstance(self.encoder, Encoder) or self.encoder.numbers.is_linear,
+            ),
             is_regression=self.data.loss == "squared",
             has_validation_set=self.validation is not None,
             is_incremental=self.is_incremental,
@@ -144,7 +148,9 @@ class Fit:
             settings |= {
                 name: [settings[name], value] for name, value in other.to_json().items() if value != settings[name]
             }
-        return Checkpoint(path, settings | {"ranks": distributed.n_ranks()}, self._digests(), self.seed)
+        return Checkpoint(
+            path, settings | {"ranks": distributed.n_ranks()}, self._digests(), self.seed, self.is_version_1
+        )
 
     def _digests(self) -> dict[str, str]:
         given = self.init.arrays() if self.init else []

@@ -7,6 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from thinned.data.columns.rules import Rules
+from thinned.data.columns.version_1 import Version1Rules
 from thinned.estimators.base import NetworkEstimator
 from thinned.estimators.fitting import Fit
 from thinned.estimators.starts import Init
@@ -75,13 +77,13 @@ class SupervisedEstimator(NetworkEstimator):
         to_onnx(self._fitted, path)
 
     def _fit_coders(
-        self, X: Any, y: Any, classes: Any, init: Init | None, expects_more: bool
+        self, X: Any, y: Any, classes: Any, init: Init | None, rules: Rules
     ) -> tuple[InputEncoder, Targets]:
-        if not callable(self.network) or self.column_types:
-            return super()._fit_coders(X, y, classes, init, expects_more)
+        if not callable(self.network) or self.column_types or isinstance(rules, Version1Rules):
+            return super()._fit_coders(X, y, classes, init, rules)
         targets = self._fit_targets(y, classes, None, init)
         encoder = encoder_for_module(X, self.network, targets.n_outputs, bool(self.preprocess))
-        return encoder or self._fit_encoder(X, self.knots, expects_more), targets
+        return encoder or self._fit_encoder(X, self.knots, rules), targets
 
     def _adopt(self, fit: Fit, runs: list[Run], n_threads: int) -> Self:
         self._model = fit.calibrated(super()._adopt(fit, runs, n_threads)._fitted, runs, n_threads)

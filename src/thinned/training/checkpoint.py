@@ -35,13 +35,23 @@ def digest(*values: Any) -> str:
     return hasher.hexdigest()[:16]
 
 
+def began_in_version_1(path: PathLike) -> bool:
+    """Whether there is a checkpoint, and its fit was begun by a release that wrote format version 1."""
+    try:
+        return read_container(path, "checkpoint")[0].get("rules", 1) == 1
+    except (OSError, ValueError):  # `Checkpoint` reports what is wrong with it
+        return False
+
+
 class Checkpoint:
     """`settings` and `data` map names to values and to digests. A file with other ones is refused."""
 
-    def __init__(self, path: PathLike, settings: dict[str, Any], data: dict[str, str], seed: int) -> None:
+    def __init__(
+        self, path: PathLike, settings: dict[str, Any], data: dict[str, str], seed: int, is_version_1: bool
+    ) -> None:
         self._path = path
         self._identity = json.loads(json.dumps({"settings": settings, "data": data, "seed": seed}))
-        self._identity["groups_copies"] = True
+        self._identity["rules"] = 1 if is_version_1 else 2
         self._snapshots: dict[int, tuple[dict[str, Any], Arrays]] = {}
         # Only rank 0 has the file, on a cluster without shared disks.
         stored = distributed.from_first_rank(self._read() if distributed.rank() == 0 else None)
@@ -50,10 +60,8 @@ class Checkpoint:
         if stored:
             content, arrays = stored
             self._identity["seed"] = content["seed"]  # without a random_state, this run continues that one
-            self._identity["groups_copies"] = content.get("groups_copies", False)  # not so in format version 1
             self._snapshots = {int(i): (progress, under(i, arrays)) for i, progress in content["runs"].items()}
         self.seed: int = self._identity["seed"]
-        self.groups_copies: bool = self._identity["groups_copies"]
 
     @contextmanager
     def keeping(self, runs: Sequence[Run]) -> Iterator[Callable[[Run], None]]:

@@ -44,9 +44,12 @@ def find_copies(X: Any, targets: NDArray[Any], columns: Sequence[SourceColumn]) 
     n_with_inputs = np.bincount(inputs)[inputs]
     disagrees = sizes < n_with_inputs  # with another row that has the same inputs
     share_disagreeing = disagrees[n_with_inputs > 1].mean()
+    times_copied = np.gcd.reduce(sizes)  # above 1 if, say, a whole file was appended to itself
+    disagree_often = share_disagreeing > (0.2 if times_copied == 1 else 0.5)  # chance does that, and copying doesn't
+    are_all_common = np.mean(n_with_inputs <= 4 * times_copied) < 0.05  # so new rows will have the same inputs again
     if share_disagreeing > 0.1 and answers.max() > max(groups.max() / 2, 20):
         log_chance = _log_share_of_others(answers, sizes)  # noisy measurements, which hardly recur by chance
-    elif share_disagreeing > 0.5 or _are_all_common(n_with_inputs, sizes):
+    elif disagree_often or are_all_common:
         return None
     else:
         is_copy, log_chance = is_copy & ~disagrees, np.zeros(n_rows)
@@ -54,12 +57,6 @@ def find_copies(X: Any, targets: NDArray[Any], columns: Sequence[SourceColumn]) 
         log_chance = log_chance + _log_chance_of_inputs(X, columns, sizes)
         is_copy &= n_rows * np.exp(log_chance) < 0.5  # the repeats that independent columns would give
     return _numbered(np.where(is_copy, groups, -1 - np.arange(n_rows))) if is_copy.any() else None
-
-
-def _are_all_common(n_with_inputs: Groups, sizes: Groups) -> bool:
-    """Whether so few inputs are rare that new rows will have the same ones again."""
-    times_copied = np.gcd.reduce(sizes)  # as when a whole file is appended to itself
-    return bool(np.mean(n_with_inputs <= 4 * times_copied) < 0.05)
 
 
 def _log_chance_of_inputs(X: Any, columns: Sequence[SourceColumn], sizes: Groups) -> NDArray[np.float64]:

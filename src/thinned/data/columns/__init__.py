@@ -1,1 +1,1 @@
-"""Tables to matrices of features. Each kind of column has a class; `fitting.py` chooses, `encoder.py` assembles."""
+"""Tables to matrices of features. Each kind of column has a class; `rules.py` chooses, `encoder.py` assembles."""

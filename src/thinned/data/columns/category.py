@@ -33,14 +33,14 @@ class Category(Column):
     n_spare: int = 0  # features kept for the levels that `partial_fit` has yet to meet
 
     @classmethod
-    def fit(cls, counts: Counter[str], n_spare: int = 0) -> "Category":
+    def fit(cls, counts: Counter[str], n_spare: int, largest_pool: float) -> "Category":
         ranked = sorted(counts, key=lambda level: (-counts[level], level))[:MAX_LEVELS]
         # A feature for a level of one or two rows mostly memorises them, but losing much of the column is worse.
         choices = (1,) if len(counts) <= FEW_LEVELS else (3, 2, 1) if len(counts) <= MOST_SINGLE_LEVELS else (3, 2)
         for fewest_rows in choices:
             kept = [level for level in ranked if counts[level] >= fewest_rows]
             pooled = 1 - sum(counts[level] for level in kept) / counts.total()
-            if pooled <= LARGE_POOL:
+            if pooled <= largest_pool:
                 break
         return cls(tuple(sorted(kept)), pooled, counts[GAP] / counts.total(), n_spare)
 

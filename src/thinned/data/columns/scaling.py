@@ -23,6 +23,11 @@ class Extent(NamedTuple):
     gaps: np.ndarray  # as a share of the rows
     density: np.ndarray  # the share of non-zeros
 
+    @property
+    def peak(self) -> np.ndarray:
+        """The largest size."""
+        return np.maximum(-self.low, self.high).clip(0)
+
     def take(self, columns: np.ndarray) -> "Extent":
         return Extent(*(array[columns] for array in self))
 
@@ -71,8 +76,7 @@ def fit_sparse(matrix: sparse.csr_array) -> Numbers:
     """Zeros stay zeros. Where the largest values would dwarf the others, each column is clipped smoothly."""
     sizes, width = np.abs(matrix.data.astype(float, copy=False)), matrix.shape[1]
     columns, sizes = matrix.indices[sizes > 0], sizes[sizes > 0]
-    peak = np.zeros(width)
-    np.maximum.at(peak, columns, sizes)
+    peak = sparse_peak(matrix)
     linear = fit_linear(peak)
     if not len(sizes):
         return linear
@@ -86,6 +90,12 @@ def fit_sparse(matrix: sparse.csr_array) -> Numbers:
     # A scale below the typical value sets the small ones well apart from zero. A half to one spread did best.
     spread = np.sqrt(np.mean(np.square(log_sizes - log_typical[columns])))
     return _keeping_zeros(np.exp(log_typical - 0.75 * spread), SOFT)
+
+
+def sparse_peak(matrix: sparse.csr_array) -> np.ndarray:
+    peak = np.zeros(matrix.shape[1])
+    np.fmax.at(peak, matrix.indices, np.abs(matrix.data.astype(float, copy=False)))
+    return peak
 
 
 def _keeping_zeros(scale: np.ndarray, squash: int) -> Numbers:

@@ -27,17 +27,17 @@ class Text(Column):
     splitter: str = "words"
 
     @classmethod
-    def fit(cls, values: pa.Array) -> tuple["Text", np.ndarray]:
+    def fit(cls, values: pa.Array, splitter: str) -> tuple["Text", np.ndarray]:
         """With the words found in most texts; and their smoothed inverse document frequencies."""
         counts: Counter[str] = Counter()
-        for batch in _tokenize(values, cls.splitter):
+        for batch in _tokenize(values, splitter):
             for words in batch:
                 counts.update(set(words))
         least = 2 if len(values) >= 100 else 1
         common = sorted((word for word in counts if counts[word] >= least), key=lambda word: (-counts[word], word))
         vocabulary = tuple(common[:MAX_WORDS])
         idf = 1 + np.log((1 + len(values)) / (1 + np.array([counts[word] for word in vocabulary], float)))
-        return cls(vocabulary, share_of_gaps(values)), idf
+        return cls(vocabulary, share_of_gaps(values), splitter), idf
 
     @cached_property
     def _positions(self) -> dict[str, int]:

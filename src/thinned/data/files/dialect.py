@@ -95,15 +95,17 @@ def _are_rows(lines: list[str], dialect: Dialect) -> bool:
     if not all(dialect.separator in line for line in lines if line.strip()):
         return False
     rows = [_split_loosely(line.removesuffix("\n"), dialect) for line in lines if line.strip()]
-    if len(rows) < 2 or {len(row) for row in rows} != {len(rows[0])} or len(rows[0]) == 1:
+    widths = {len(row) for row in rows}
+    if len(rows) < 2 or len(widths) > 1 or min(widths) < max(2, dialect.width):
         return False
     if dialect.separator == "\t":  # no text has a tab for each column in each of its lines
         return True
 
     def are_alike(cells: tuple[str, ...]) -> bool:
         values = [cell.strip().lower() for cell in cells if cell.strip()]
-        are_figures = all(shape(cell) != "word" and dialect.quote not in cell for cell in values)
-        return len(values) > 2 and (are_figures or len(set(values)) <= (len(values) + 1) / 2)
+        if len(values) < 3 or any(dialect.quote in cell for cell in values):
+            return False
+        return all(shape(cell) != "word" for cell in values) or len(set(values)) <= (len(values) + 1) / 2
 
     return any(map(are_alike, zip(*rows, strict=True)))
 
@@ -134,8 +136,9 @@ def find_dialect(lines: list[str], request: Request) -> Dialect:
     quote = "'" if n_quoted["'"] > max(n_quoted['"'], len(lines) / 2) and not has_quotes_in_names else '"'
 
     def tried(separator: str) -> tuple[Dialect, list[Record]]:
-        is_padded = f"{separator} {quote}" in re.sub(rf"(?m)(^|{re.escape(separator)}){quote}[^{quote}]*", "", text)
-        dialect = Dialect(separator, quote, is_padded)
+        # Outside quoted cells, which may hold anything.
+        bare = re.sub(rf"(?m)(^|{re.escape(separator)}){quote}(?:[^{quote}]|{quote}{quote})*+{quote}", "", text)
+        dialect = Dialect(separator, quote, is_padded=f"{separator} {quote}" in bare)
         records = [record for record in split_records(lines, dialect) if "".join(record.cells).strip()]
         return dialect._replace(width=_usual_width(records)), records
 
