@@ -26,7 +26,7 @@ def arguments(description: str | None, with_data: bool = True) -> argparse.Argum
 def machine() -> str:
     from llvmlite.binding import get_host_cpu_name
 
-    from thinned.threads import thread_count
+    from thinned._support.threads import thread_count
 
     target = os.environ.get("NUMBA_CPU_NAME") or get_host_cpu_name()
     return f"{platform.machine()} ({target}), {thread_count(None)} threads"

@@ -8,11 +8,11 @@ from common import seconds
 from peers import Case
 
 from thinned import DropoutClassifier
-from thinned.jit import kernel
+from thinned._support.threads import thread_count
+from thinned.kernels.jit import kernel
 from thinned.kernels.team import run_team
 from thinned.kernels.tiles import aligned_zeros
 from thinned.kernels.vector import WIDE, load, store, zeros
-from thinned.threads import thread_count
 
 
 @kernel

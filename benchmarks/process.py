@@ -21,7 +21,7 @@ import psutil
 from common import arguments, machine, mnist, peak_growth, print_header, print_row, race, seconds
 
 from thinned import DropoutClassifier, load
-from thinned.files import read_container
+from thinned._support.files import read_container
 from thinned.training import checkpoint
 
 Findings = Iterator[tuple[str, str]]

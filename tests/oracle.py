@@ -6,8 +6,9 @@ import torch.nn.functional as F
 from scipy import sparse
 
 from thinned.engines import Examples, make_engine, new_net
-from thinned.masks import training_noise
-from thinned.recipe import Problem, Settings, candidates
+from thinned.kernels.masks import training_noise
+from thinned.nets.losses import BinaryEntropy, SoftmaxEntropy, SquaredError
+from thinned.settings import Problem, Settings, candidates
 
 ACTIVATIONS = {
     "relu": torch.relu,
@@ -17,6 +18,8 @@ ACTIVATIONS = {
     "maxout": lambda z: z.unflatten(1, (-1, 2)).amax(2),
 }
 SEED = 1234
+
+LOSSES = {loss.name: loss() for loss in (SoftmaxEntropy, BinaryEntropy, SquaredError)}
 
 
 def make_recipe(**settings):
@@ -38,7 +41,7 @@ def make_examples(n_rows, n_inputs, n_outputs, loss, density=None, seed=0):
         "binary": random.integers(2, size=(n_rows, n_outputs)).astype(np.float32),
         "squared": random.normal(size=(n_rows, n_outputs)).astype(np.float32),
     }[loss]
-    return Examples(X, targets, random.uniform(0.5, 1.5, n_rows).astype(np.float32), loss, n_outputs)
+    return Examples(X, targets, random.uniform(0.5, 1.5, n_rows).astype(np.float32), LOSSES[loss], n_outputs)
 
 
 def schedule(recipe, data):
@@ -76,7 +79,7 @@ def reference_run(recipe, data, start):
                 layer
             ]
             h = ACTIVATIONS[recipe.activation](h) if layer < len(weights) - 1 else h
-        losses = _losses(data.loss, h, torch.tensor(data.targets[rows])) * torch.tensor(data.weights[rows])
+        losses = _losses(data.loss.name, h, torch.tensor(data.targets[rows])) * torch.tensor(data.weights[rows])
         total += losses.sum().item()
         optimizer.zero_grad()
         (losses.mean() + recipe.l2 * sum(w.square().sum() for w in weights)).backward()

@@ -11,7 +11,7 @@ import zipfile
 import pytest
 
 from tests.conftest import ROOT, run_python
-from thinned.threads import run_together
+from thinned._support.threads import run_together
 
 
 def test_ctrl_c_ends_a_wait_for_other_threads_even_if_it_wakes_nobody():
@@ -38,7 +38,7 @@ def test_the_package_runs_from_a_zip_file_and_compiles_once(tmp_path):
     with zipfile.ZipFile(tmp_path / "code.zip", "w") as archive:
         for path in (ROOT / "src").rglob("*.py"):
             archive.write(path, path.relative_to(ROOT / "src"))
-    code = "from thinned import masks; print(masks.__file__, masks.training_noise(0, 0, 0, (1, 3), 0.5, False))"
+    code = "from thinned.kernels import masks; print(masks.__file__, masks.training_noise(0, 0, 0, (1, 3), 0.5, False))"
     environment = {"PYTHONPATH": str(tmp_path / "code.zip"), "HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
     first, second = run_python(code, **environment), run_python(code, **environment)
     assert "code.zip" in second and second in first

@@ -4,7 +4,7 @@ import pytest
 from tests.conftest import PLAIN, make_classes, make_table
 from tests.oracle import make_recipe
 from thinned import ConvNet, DropoutClassifier
-from thinned.recipe import Problem, Settings, candidates
+from thinned.settings import Problem, Settings, candidates
 
 
 @pytest.mark.parametrize(

@@ -16,15 +16,13 @@ LAYERS = [
     {"paper"},
     {"report", "tuning"},
     {"estimators"},
-    {"export"},
-    {"model", "training", "memory"},
+    {"export", "training"},
+    {"model"},
     {"engines"},
-    {"torch", "data", "losses"},
-    {"network"},
-    {"recipe", "kernels"},
-    {"masks"},
-    {"elementary"},
-    {"jit", "convnet", "csr", "distributed", "files", "seeds", "threads"},
+    {"torch", "data", "settings"},
+    {"nets"},
+    {"kernels"},
+    {"_support"},
 ]
 SOURCE = ROOT / "src" / "thinned"
 
@@ -57,7 +55,9 @@ def test_the_manuals_examples_run_and_its_links_lead_somewhere(page, in_tmp):
     assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
 
 
-@pytest.mark.parametrize("name", ["convnet", "estimators.classifier", "estimators.regressor", "estimators.autoencoder"])
+@pytest.mark.parametrize(
+    "name", ["nets.convnet", "estimators.classifier", "estimators.regressor", "estimators.autoencoder"]
+)
 def test_docstring_examples(name):
     failed, tried = doctest.testmod(importlib.import_module(f"thinned.{name}"))
     assert (failed, tried > 0) == (0, True)

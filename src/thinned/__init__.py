@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from thinned.convnet import ConvNet
     from thinned.estimators import DenoisingAutoencoder, DropoutClassifier, DropoutRegressor, load
-    from thinned.network import Network
+    from thinned.nets.convnet import ConvNet
+    from thinned.nets.network import Network
     from thinned.report import diagnose
     from thinned.training import DivergenceError
     from thinned.tuning import tune
@@ -24,9 +24,9 @@ __all__ = [
 ]
 
 _HOMES = {
-    "ConvNet": "convnet",
+    "ConvNet": "nets.convnet",
     "DivergenceError": "training",
-    "Network": "network",
+    "Network": "nets.network",
     "diagnose": "report",
     "tune": "tuning",
 }

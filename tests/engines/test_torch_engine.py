@@ -11,9 +11,9 @@ from torch import nn
 
 from tests.conftest import PLAIN, ROOT, assert_same_weights, make_classes, make_table
 from thinned import ConvNet, DropoutClassifier, load
-from thinned.engines.torch import ModuleNet
-from thinned.engines.torch.devices import borrowed, reseed
-from thinned.engines.torch.stack import Stack
+from thinned.engines.pytorch import ModuleNet
+from thinned.engines.pytorch.devices import borrowed, reseed
+from thinned.engines.pytorch.stack import Stack
 
 SMALL_CONVNET = ConvNet(channels=(8, 8), kernel=(3, 2), pooling=(3, 2), dense=(16,))
 X, y = make_classes()

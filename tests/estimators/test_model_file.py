@@ -10,7 +10,8 @@ import pytest
 from safetensors.numpy import save_file
 
 from tests.conftest import PLAIN, assert_same_weights, make_classes, make_table, run_python
-from thinned import DenoisingAutoencoder, DropoutClassifier, DropoutRegressor, files, load
+from thinned import DenoisingAutoencoder, DropoutClassifier, DropoutRegressor, load
+from thinned._support import files
 
 FIXTURES = Path(__file__).parent / "version_1"
 X, y = make_classes()

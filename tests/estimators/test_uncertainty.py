@@ -85,5 +85,5 @@ def test_sharing_the_first_layer_among_samples_changes_no_bit(monkeypatch, activ
     X, y = make_classes()
     model = DropoutClassifier((70, 20), activation, dropout=0.4, max_iter=2).fit(X, y)
     shared = model.predict_samples(X, 3)
-    monkeypatch.setattr("thinned.network._MOST_SHARED", 0)
+    monkeypatch.setattr("thinned.nets.network._MOST_SHARED", 0)
     np.testing.assert_array_equal(model.predict_samples(X, 3), shared)

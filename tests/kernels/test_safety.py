@@ -12,10 +12,11 @@ from scipy import sparse
 from tests.conftest import PLAIN, ROOT, make_classes, run_python
 from tests.oracle import engine_run, make_examples, make_recipe
 from thinned import DropoutClassifier
+from thinned._support.threads import thread_count
 from thinned.engines import Examples
 from thinned.kernels import program
 from thinned.kernels.rows import CheckedRows
-from thinned.threads import thread_count
+from thinned.nets.losses import SoftmaxEntropy
 
 X, y = make_classes()
 ORACLE = "import pytest, sys; sys.exit(pytest.main(['-q', 'tests/engines/test_exactness.py', '-k', 'not torch']))"
@@ -72,7 +73,9 @@ def test_the_boundary_checks_rows_widths_and_labels():
         engine.outputs(make_examples(10, 5, 3, "softmax"), np.arange(3))
     for shift in (3, -3):
         with pytest.raises(ValueError, match="targets"):
-            engine.train(Examples(data.X, data.targets + shift, data.weights, "softmax", 3), np.arange(10), np.ones(1))
+            engine.train(
+                Examples(data.X, data.targets + shift, data.weights, SoftmaxEntropy(), 3), np.arange(10), np.ones(1)
+            )
     with pytest.raises(ValueError, match="at most 2,147,483,647 columns"):
         CheckedRows(sparse.csr_array((1, 2**31)))
 
@@ -83,7 +86,7 @@ def test_rows_beyond_two_to_the_31_elements_are_found(tmp_path):
     huge = np.memmap(tmp_path / "huge", np.float32, "w+", shape=(2**20 + 1, 2048))
     huge[-1] = data.X[0]
     engine = engine_run(make_recipe(hidden_layer_sizes=(4,)), data)[1]
-    rows = Examples(huge, np.zeros(len(huge), np.int32), np.ones(len(huge), np.float32), "softmax", 3)
+    rows = Examples(huge, np.zeros(len(huge), np.int32), np.ones(len(huge), np.float32), SoftmaxEntropy(), 3)
     np.testing.assert_array_equal(engine.outputs(rows, np.array([2**20])), engine.outputs(data, np.array([0])))
 
 
@@ -158,7 +161,7 @@ def test_the_torch_engine_on_one_thread_survives_a_fork():
 
 
 def test_limits_on_threads_are_kept(monkeypatch):
-    monkeypatch.setattr("thinned.threads._quota", lambda: 16)
+    monkeypatch.setattr("thinned._support.threads._quota", lambda: 16)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
     monkeypatch.setattr("torch.get_num_threads", lambda: 64)
     for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):
@@ -172,7 +175,7 @@ def test_limits_on_threads_are_kept(monkeypatch):
 
 def test_the_compile_cache_notices_edits_and_survives_damage(tmp_path):
     shutil.copytree(ROOT / "src" / "thinned", tmp_path / "thinned", ignore=shutil.ignore_patterns("__pycache__"))
-    code = "from thinned.masks import training_noise; print(training_noise(0, 0, 0, (1, 3), 0.5, True))"
+    code = "from thinned.kernels.masks import training_noise; print(training_noise(0, 0, 0, (1, 3), 0.5, True))"
 
     def output(**environment):
         return run_python(code, PYTHONPATH=str(tmp_path), **environment)
@@ -182,7 +185,7 @@ def test_the_compile_cache_notices_edits_and_survives_damage(tmp_path):
     (cached,) = tmp_path.rglob("*.nbc")
     cached.write_bytes(b"")
     assert output() == first
-    helper = tmp_path / "thinned" / "elementary.py"
+    helper = tmp_path / "thinned" / "kernels" / "elementary.py"
     helper.write_text(helper.read_text("utf-8").replace("+ s * series", "+ 0 * series"), "utf-8")
     assert output() not in (first, second)
     shutil.rmtree(cached.parent)
@@ -191,5 +194,5 @@ def test_the_compile_cache_notices_edits_and_survives_damage(tmp_path):
 
 
 def test_turning_the_compiler_off_is_refused_by_name():
-    code = "import pytest; print(pytest.raises(ImportError, __import__, 'thinned.masks').value)"
+    code = "import pytest; print(pytest.raises(ImportError, __import__, 'thinned.kernels.masks').value)"
     assert "unset NUMBA_DISABLE_JIT" in run_python(code, NUMBA_DISABLE_JIT="1")

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TextIO
 
-from thinned import distributed
+from thinned._support import distributed
 
 _is_output_taken: ContextVar[bool] = ContextVar("is_output_taken", default=False)
 

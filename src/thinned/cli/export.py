@@ -13,8 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    from thinned._support.files import is_standard_output
     from thinned.export.graph import to_onnx
-    from thinned.files import is_standard_output
 
     check_outputs([options.output], [options.model])
     to_onnx(read_predictive_model(options.model).model, options.output)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from thinned import distributed
+from thinned._support import distributed
 from thinned.cli.console import output_taken, say, say_table
 from thinned.cli.evaluate import say_scores
 from thinned.cli.inputs import (
@@ -72,7 +72,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from thinned.files import is_standard_output, is_stream
+    from thinned._support.files import is_standard_output, is_stream
 
     for name, needed in (("compare", "report"), ("storage", "tune")):
         if getattr(options, name) and getattr(options, needed) is None:

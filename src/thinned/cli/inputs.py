@@ -38,7 +38,7 @@ def read_options(options: argparse.Namespace) -> Any:
 
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
     """Before any work: each output can be written, and is neither an input nor another output."""
-    from thinned.files import is_standard_output, is_stream
+    from thinned._support.files import is_standard_output, is_stream
 
     if [str(path) for path in inputs].count("-") > 1 or sum(map(is_standard_output, filter(None, outputs))) > 1:
         raise ValueError("only one input and one output can be '-'")

@@ -32,15 +32,16 @@ def run(options: argparse.Namespace) -> None:
     """This goes around the estimators, since importing scikit-learn would take longer than a small prediction."""
     import pandas as pd
 
+    from thinned._support.files import writing
     from thinned.data import stream_rows, write_csv
-    from thinned.files import writing
     from thinned.model.ensemble import Ensemble
     from thinned.model.predictor import Predictor
+    from thinned.model.targets import Values
 
     check_outputs([options.output], [options.model, options.data])
     model = read_predictive_model(options.model).model
     predictor = Predictor(Ensemble(model.networks, model.targets, n_jobs=None), model.calibration)
-    columns = _values if model.targets.loss == "squared" else _labels
+    columns = _values if isinstance(model.targets, Values) else _labels
 
     def predicted(X: Any, kept: Any) -> Iterator[Any]:
         encoded = model.encoder.transform(shaped_for(model.encoder, X))

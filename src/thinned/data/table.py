@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from thinned.csr import checked_csr
+from thinned._support.csr import checked_csr
 
 _NOTES_KEY = "thinned"
 

@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from thinned.engines.base import Engine, Examples, RowNumbers
+from thinned._support.types import Arrays, Floats
+from thinned.engines.base import Engine, Examples
 from thinned.engines.sparse import SparseEngine
-from thinned.files import Arrays
-from thinned.kernels.layout import Floats
-from thinned.masks import normal_weights
-from thinned.network import Net, Network
-from thinned.recipe import Recipe
+from thinned.kernels.masks import normal_weights
+from thinned.nets.activations import ACTIVATIONS
+from thinned.nets.network import Net, Network
+from thinned.settings import Recipe
 
-__all__ = ["Engine", "Examples", "Layers", "RowNumbers", "make_engine", "net_from_arrays", "new_net"]
+__all__ = ["Engine", "Examples", "Layers", "make_engine", "net_from_arrays", "new_net"]
 
 Layers = Sequence[tuple[Floats, Floats]]
 
 
 def weight_shapes(recipe: Recipe, n_inputs: int, n_outputs: int) -> list[tuple[int, int]]:
-    """Of a fully connected net. A maxout unit has two columns, side by side."""
-    pieces = 2 if recipe.activation == "maxout" else 1
+    """Of a fully connected net. A unit of several pieces has a column for each."""
+    pieces = ACTIVATIONS[recipe.activation].pieces
     *hidden, last = pairwise((n_inputs, *recipe.hidden_layer_sizes, n_outputs))
     return [*((below, pieces * above) for below, above in hidden), last]
 
@@ -47,7 +47,7 @@ def new_net(
     With an `output_bias`, it starts by predicting just that.
     """
     if recipe.network is not None:
-        from thinned.engines.torch import ModuleNet
+        from thinned.engines.pytorch import ModuleNet
 
         return ModuleNet.new(recipe, input_shape, n_outputs, seed)
     layers, shapes = list(first_layers), weight_shapes(recipe, input_shape[0], n_outputs)
@@ -61,7 +61,7 @@ def new_net(
 def net_from_arrays(recipe: Recipe, input_shape: tuple[int, ...], n_outputs: int, arrays: Arrays) -> Net:
     """The inverse of `Net.arrays`, which checks every shape."""
     if recipe.network is not None:
-        from thinned.engines.torch import ModuleNet
+        from thinned.engines.pytorch import ModuleNet
 
         return ModuleNet.from_arrays(recipe, input_shape, n_outputs, arrays)
     if not all(array.dtype == np.float32 and np.isfinite(array).all() for array in arrays.values()):
@@ -73,6 +73,6 @@ def net_from_arrays(recipe: Recipe, input_shape: tuple[int, ...], n_outputs: int
 def make_engine(recipe: Recipe, data: Examples, start: Any, seed: int, n_threads: int) -> Engine:
     if recipe.engine == "sparse":
         return SparseEngine(recipe, data, start, seed, n_threads)
-    from thinned.engines.torch import TorchEngine
+    from thinned.engines.pytorch import TorchEngine
 
     return TorchEngine(recipe, data, start, seed, n_threads)

@@ -7,13 +7,10 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from thinned.files import Arrays
-from thinned.kernels.layout import Floats
-from thinned.kernels.rows import CheckedRows, Matrix
-from thinned.losses import Loss
-from thinned.network import Net
-
-RowNumbers = NDArray[np.int64]
+from thinned._support.types import Arrays, Floats, Matrix, RowNumbers
+from thinned.kernels.rows import CheckedRows
+from thinned.nets.losses import Loss
+from thinned.nets.network import Net
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,13 +5,13 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from thinned.engines.base import Examples, RowNumbers
-from thinned.files import Arrays
-from thinned.kernels.layout import Floats, Rule
+from thinned._support.types import Arrays, Floats, RowNumbers
+from thinned.engines.base import Examples
+from thinned.kernels.layout import Rule
 from thinned.kernels.tiles import Tiles
 from thinned.kernels.workspace import Noise, Workspace
-from thinned.network import Network
-from thinned.recipe import Recipe
+from thinned.nets.network import Network
+from thinned.settings import Recipe
 
 LAZY_WIDTH = 10_000
 _MOST_LAZY_DECAY = 0.01  # per step, so that the scale cannot underflow between two rescalings
@@ -58,7 +58,7 @@ class SparseEngine:
             factors = rate_factors[first : first + _STEPS_PER_RESCALING]
             part = rows[first * self._batch_size : (first + len(factors)) * self._batch_size]
             losses = self._workspace.train(
-                data.checked, part, factors, data.loss, self._rule, self._seed, self._step, self._n_threads
+                data.checked, part, factors, data.loss.name, self._rule, self._seed, self._step, self._n_threads
             )
             total += float(losses.sum(dtype=np.float64))
             self._step += len(factors)

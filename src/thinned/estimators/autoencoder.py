@@ -8,17 +8,16 @@ from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils import check_array
 
+from thinned._support.seeds import derive_seed
+from thinned._support.types import Floats, Matrix
 from thinned.data.columns.rules import Rules
 from thinned.estimators.base import FITTED_ATTRIBUTES, NetworkEstimator
 from thinned.estimators.fitting import Fit
 from thinned.estimators.starts import Init, read_init
-from thinned.kernels.layout import Floats
-from thinned.kernels.rows import Matrix
 from thinned.model.inputs import ArrayEncoder, InputEncoder, input_shape, most_knots
 from thinned.model.targets import Targets, Values
-from thinned.recipe import Settings, is_auto
-from thinned.recipe.defaults import AUTOENCODER
-from thinned.seeds import derive_seed
+from thinned.settings import Settings, is_auto
+from thinned.settings.defaults import AUTOENCODER
 
 
 class DenoisingAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NetworkEstimator):
@@ -109,7 +108,7 @@ class DenoisingAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ne
         return Values(np.zeros(width), np.ones(width))
 
     def _encode_targets(self, targets: Targets | None, X: Matrix, y: Any) -> np.ndarray:
-        return X.toarray() if sparse.issparse(X) else X
+        return X if isinstance(X, np.ndarray) else X.toarray()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -12,8 +12,11 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from thinned import distributed
-from thinned.csr import checked_csr
+from thinned._support import distributed
+from thinned._support.csr import checked_csr
+from thinned._support.seeds import root_seed
+from thinned._support.threads import thread_count
+from thinned._support.types import Floats, Matrix, PathLike
 from thinned.data import Encoder
 from thinned.data.columns.fitting import fit_by_rules
 from thinned.data.columns.rules import Rules
@@ -23,19 +26,14 @@ from thinned.data.table import as_rows, take_rows
 from thinned.engines import Examples
 from thinned.estimators.fitting import Encoded, Fit, source_columns
 from thinned.estimators.starts import Init, read_init
-from thinned.files import PathLike
-from thinned.kernels.layout import Floats
-from thinned.kernels.rows import Matrix
 from thinned.model.ensemble import Ensemble
 from thinned.model.fitted import HISTORY_COLUMNS, Model
 from thinned.model.inputs import ArrayEncoder, InputEncoder, is_table
 from thinned.model.predictor import Predictor
 from thinned.model.storage import Stored, write_model
 from thinned.model.targets import Targets
-from thinned.network import Net, Network
-from thinned.recipe import Recipe, Settings, check, for_one_pass, is_auto
-from thinned.seeds import root_seed
-from thinned.threads import thread_count
+from thinned.nets.network import Net, Network
+from thinned.settings import Recipe, Settings, check, for_one_pass, is_auto
 from thinned.training import Run, better, train_best
 from thinned.training.checkpoint import began_in_version_1
 from thinned.training.copies import find_copies

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from scipy.special import entr
 from sklearn.base import ClassifierMixin
 
+from thinned._support.types import Doubles
 from thinned.estimators.base import FITTED_ATTRIBUTES
 from thinned.estimators.starts import Init
 from thinned.estimators.supervised import SupervisedEstimator
-from thinned.kernels.layout import Doubles
 from thinned.model.inputs import InputEncoder
 from thinned.model.targets import Classes, Targets
-from thinned.recipe import Settings
+from thinned.settings import Settings
 
 
 @dataclass(repr=False, eq=False)

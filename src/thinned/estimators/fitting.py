@@ -7,22 +7,24 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from thinned import distributed
+from thinned._support import distributed
+from thinned._support.types import RowNumbers
 from thinned.data import Encoder
-from thinned.engines import Examples, RowNumbers
+from thinned.engines import Examples
 from thinned.estimators.recalibration import recalibrated
 from thinned.estimators.starts import Init, fresh_starts, warm_starts
-from thinned.memory import check_memory
 from thinned.model import calibration
 from thinned.model.calibration import Calibration, HeldOut
 from thinned.model.ensemble import Ensemble
 from thinned.model.fitted import HISTORY_COLUMNS, Model
 from thinned.model.inputs import InputEncoder, most_knots
 from thinned.model.targets import Targets
-from thinned.recipe import Problem, Recipe, candidates, is_auto
+from thinned.nets.losses import ClassLoss
+from thinned.settings import Problem, Recipe, candidates, is_auto
 from thinned.training import Run, plan_runs
 from thinned.training.checkpoint import Checkpoint, digest
 from thinned.training.copies import Groups, SourceColumn
+from thinned.training.memory import check_memory
 
 Encoded = tuple[InputEncoder, Examples, Examples | None]
 
@@ -99,7 +101,11 @@ class Fit:
                 del inherited[name]
         elif self.init:
             activation = (self.init.activation or "auto") if is_auto(settings["activation"]) else settings["activation"]
-            sizes = self.init.hidden_layer_sizes(self.targets.n_outputs, activation) if self.init.layers[0] else "auto"
+            sizes = (
+                self.init.hidden_layer_sizes(self.targets.n_outputs, "relu" if is_auto(activation) else activation)
+                if self.init.layers[0]
+                else "auto"
+            )
             inherited = {"hidden_layer_sizes": sizes, "activation": activation, "n_networks": len(self.init.layers)}
         settings = {name: inherited.get(name, value) if is_auto(value) else value for name, value in settings.items()}
         problem = Problem(
@@ -108,7 +114,7 @@ class Fit:
                 self.data.X,
                 self.is_version_1 or not isinstance(self.encoder, Encoder) or self.encoder.numbers.is_linear,
             ),
-            is_regression=self.data.loss == "squared",
+            is_regression=not isinstance(self.data.loss, ClassLoss),
             has_validation_set=self.validation is not None,
             is_incremental=self.is_incremental,
             n_inputs=self.data.X.shape[1],

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from thinned._support.types import PathLike
 from thinned.estimators.autoencoder import DenoisingAutoencoder
 from thinned.estimators.classifier import DropoutClassifier
 from thinned.estimators.regressor import DropoutRegressor
-from thinned.files import PathLike
 from thinned.model.storage import Stored, read_model
 
 _ESTIMATORS = {cls.__name__: cls for cls in (DropoutClassifier, DropoutRegressor, DenoisingAutoencoder)}

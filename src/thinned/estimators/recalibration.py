@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.optimize import minimize
 
-from thinned.losses import row_losses
-from thinned.network import Net
+from thinned.nets.losses import ClassLoss
+from thinned.nets.network import Net
 from thinned.training import Run
 
 _MOST_ROWS = 2000  # of each network
@@ -18,11 +18,7 @@ _CAUTION = 5.0  # pulls towards no change, which matters when few rows are held 
 def recalibrated(runs: Sequence[Run]) -> list[Net]:
     """The networks with outputs `gain × z - share × log prior`. Those two numbers minimise the held-out loss."""
     data, networks = runs[0].training.data, list[Any](run.network for run in runs)
-    if data.loss == "softmax":
-        prior = np.log(np.bincount(data.targets, data.weights, data.n_outputs) + 0.5)
-    else:
-        present = data.weights @ data.targets
-        prior = np.log(present + 0.5) - np.log(data.weights.sum() - present + 0.5)
+    prior = cast(ClassLoss, data.loss).prior_outputs(data.targets, data.weights, data.n_outputs)
 
     parts = []
     for network, (held_out, rows) in zip(networks, (run.validation for run in runs), strict=True):
@@ -31,7 +27,7 @@ def recalibrated(runs: Sequence[Run]) -> list[Net]:
     outputs, targets, weights = map(np.concatenate, zip(*parts, strict=True))
 
     def cost(point: np.ndarray) -> float:
-        losses = row_losses(data.loss, point[0] * outputs - point[1] * prior, targets)
+        losses = data.loss.row_losses(point[0] * outputs - point[1] * prior, targets)
         return float((losses * weights).sum() + _CAUTION * ((point[0] - 1) ** 2 + point[1] ** 2))
 
     gain, share = minimize(cost, [1.0, 0.1], method="Nelder-Mead", options={"xatol": 0.01, "fatol": 0.01}).x

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from sklearn.base import RegressorMixin
 
+from thinned._support.types import Doubles
 from thinned.estimators.base import FITTED_ATTRIBUTES
 from thinned.estimators.starts import Init
 from thinned.estimators.supervised import SupervisedEstimator
-from thinned.kernels.layout import Doubles
 from thinned.model.inputs import InputEncoder
 from thinned.model.targets import Targets, Values
-from thinned.recipe import Settings
+from thinned.settings import Settings
 
 
 class DropoutRegressor(RegressorMixin, SupervisedEstimator):

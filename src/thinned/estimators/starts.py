@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from thinned._support.seeds import derive_seed
 from thinned.engines import Layers, net_from_arrays, new_net
 from thinned.model.fitted import Model
 from thinned.model.inputs import ArrayEncoder, InputEncoder
 from thinned.model.targets import Targets
-from thinned.network import Network
-from thinned.recipe import Recipe
-from thinned.seeds import derive_seed
+from thinned.nets.activations import ACTIVATIONS
+from thinned.nets.network import Network
+from thinned.settings import Recipe
 from thinned.training import Start
 
 _KINDS = "a fitted DenoisingAutoencoder, estimator or BernoulliRBM, or a list of such or of (weights, bias) pairs"
@@ -33,7 +34,7 @@ class Init(NamedTuple):
     def hidden_layer_sizes(self, n_outputs: int, activation: str) -> tuple[int, ...]:
         widths = [len(bias) for _, bias in self.layers[0]]
         has_output = widths[-1] == n_outputs if self.has_output is None else self.has_output
-        return tuple(width // (2 if activation == "maxout" else 1) for width in widths[: len(widths) - has_output])
+        return tuple(width // ACTIVATIONS[activation].pieces for width in widths[: len(widths) - has_output])
 
     def suited_to(self, targets: Targets) -> "Init":
         """Without the output layer, if that was trained for other targets."""

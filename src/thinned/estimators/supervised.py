@@ -7,19 +7,18 @@ from typing import Any, Self
 
 import numpy as np
 
+from thinned._support.seeds import root_seed
+from thinned._support.types import Doubles, Matrix
 from thinned.data.columns.rules import Rules
 from thinned.data.columns.version_1 import Version1Rules
 from thinned.estimators.base import NetworkEstimator
 from thinned.estimators.fitting import Fit
 from thinned.estimators.starts import Init
-from thinned.kernels.layout import Doubles
-from thinned.kernels.rows import Matrix
 from thinned.model.calibration import HeldOut, calibrate
 from thinned.model.inputs import InputEncoder
 from thinned.model.module_inputs import encoder_for_module
 from thinned.model.targets import Targets
-from thinned.recipe import check
-from thinned.seeds import root_seed
+from thinned.settings import check
 from thinned.training import Run
 
 

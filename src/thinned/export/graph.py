@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from thinned.convnet import ConvNet
+from thinned._support.files import replacing
+from thinned._support.types import PathLike
 from thinned.export.builder import Builder
 from thinned.export.encoding import encode
-from thinned.files import PathLike, replacing
 from thinned.model.fitted import Model
 from thinned.model.targets import Classes, Values
-from thinned.recipe import Recipe
+from thinned.nets.activations import ACTIVATIONS
+from thinned.nets.convnet import ConvNet
+from thinned.nets.losses import Loss
+from thinned.settings import Recipe
 
-_ACTIVATIONS = {"relu": "Relu", "logistic": "Sigmoid", "tanh": "Tanh", "identity": "Identity"}
 _MOST_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the nodes
 
 
@@ -49,17 +51,21 @@ def _network(node: Builder, network: Any, recipe: Recipe, x: str) -> str:
             if convolutions and i == len(convolutions):
                 x = node("Flatten", node("Transpose", x, perm=[0, 2, 3, 1]))
             x = node("Gemm", x, weights, bias)
-        if i < len(layers) - 1 and recipe.activation == "maxout":
-            x = node("Max", *(node("Gather", x, np.arange(piece, len(bias), 2), axis=1) for piece in (0, 1)))
-        elif i < len(layers) - 1:
-            x = node(_ACTIVATIONS[recipe.activation], x)
+        if i < len(layers) - 1:
+            _, _, operator, n_pieces = ACTIVATIONS[recipe.activation]
+            columns = (np.arange(piece, len(bias), n_pieces) for piece in range(n_pieces))
+            x = node(operator, *([x] if n_pieces == 1 else [node("Gather", x, each, axis=1) for each in columns]))
     return x
+
+
+def _linked(node: Builder, outputs: list[str], loss: Loss) -> list[str]:
+    return [node(loss.onnx_link, z) for z in outputs] if loss.onnx_link else outputs
 
 
 def _classify(node: Builder, outputs: list[str], targets: Classes) -> None:
     if targets.n_outputs == 1:
         outputs = [node("Concat", node("Neg", logit), logit, axis=1) for logit in outputs]
-    probabilities = node("Mean", *(node("Softmax" if targets.loss == "softmax" else "Sigmoid", z) for z in outputs))
+    probabilities = node("Mean", *_linked(node, outputs, targets.loss))
     node.output("probabilities", probabilities, np.float32, len(targets.classes))
     if not targets.is_multilabel:
         labels = targets.classes
@@ -71,7 +77,8 @@ def _classify(node: Builder, outputs: list[str], targets: Classes) -> None:
 
 
 def _regress(node: Builder, outputs: list[str], targets: Values) -> None:
-    values = node("Add", node("Mul", node.cast(node("Mean", *outputs), np.float64), targets.scale), targets.offset)
+    mean = node.cast(node("Mean", *_linked(node, outputs, targets.loss)), np.float64)
+    values = node("Add", node("Mul", mean, targets.scale), targets.offset)
     if targets.n_outputs == 1:
         node.output("prediction", node("Squeeze", values, [1]), np.float64)
     else:

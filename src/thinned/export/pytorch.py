@@ -9,13 +9,14 @@ import thinned.torch  # noqa: F401  (first, for its message when PyTorch is miss
 import torch
 from torch import Tensor, nn
 
-from thinned.engines.torch.stack import Stack
+from thinned.engines.pytorch.stack import Stack
 from thinned.model.fitted import Model
 from thinned.model.targets import Values
-from thinned.network import Network
+from thinned.nets.losses import ClassLoss
+from thinned.nets.network import Network
 
 
-class Predictor(nn.Module):
+class ModelModule(nn.Module):
     """Encoded inputs to the networks' mean prediction: a probability for each class, or the values."""
 
     offset: Tensor
@@ -34,12 +35,10 @@ class Predictor(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         outputs = torch.stack([network(x) for network in self.networks])
-        if self.loss == "squared":
-            return (outputs.mean(0) * self.scale + self.offset).squeeze(1)
-        if self.loss == "softmax":
-            return outputs.softmax(2).mean(0)
-        return (torch.cat([-outputs, outputs], 2) if outputs.shape[2] == 1 else outputs).sigmoid().mean(0)
+        if not isinstance(self.loss, ClassLoss):
+            return (self.loss.torch_link(outputs).mean(0) * self.scale + self.offset).squeeze(1)
+        return self.loss.torch_link(torch.cat([-outputs, outputs], 2) if outputs.shape[2] == 1 else outputs).mean(0)
 
 
 def to_torch(model: Model) -> nn.Module:
-    return Predictor(model).eval()
+    return ModelModule(model).eval()

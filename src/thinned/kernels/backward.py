@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from thinned.jit import inline, routine
+from thinned._support.types import Floats
 from thinned.kernels.gather import prefetch_group
-from thinned.kernels.layout import BLOCK, ROWS, Floats, Layer, Listing, Scratch, Units
+from thinned.kernels.jit import inline, routine
+from thinned.kernels.layout import BLOCK, ROWS, Layer, Listing, Scratch, Units
 from thinned.kernels.optimizer import (
     FIRST,
     Update,

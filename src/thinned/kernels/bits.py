@@ -7,7 +7,7 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from thinned.jit import inline
+from thinned.kernels.jit import inline
 from thinned.kernels.layout import ROWS
 
 

@@ -5,9 +5,9 @@ That suits a tile with few outputs, which would leave its own lanes empty, and o
 
 import numpy as np
 
-from thinned.jit import inline, routine
 from thinned.kernels.bits import ceil_div, count, first_bits, lowest, without_lowest
 from thinned.kernels.dense import add_product
+from thinned.kernels.jit import inline, routine
 from thinned.kernels.layout import BLOCK, ROWS, Layer, Listing, Scratch
 from thinned.kernels.optimizer import FIRST, Update, prefetch_state, update_by_lines
 from thinned.kernels.transpose import transpose, transpose_bits

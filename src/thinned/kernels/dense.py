@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from thinned.jit import inline, routine
+from thinned._support.types import Floats
 from thinned.kernels.bits import first_bits, lowest, union, without_lowest
-from thinned.kernels.layout import BLOCK, ROWS, Floats, Layer, Listing, Scratch
+from thinned.kernels.jit import inline, routine
+from thinned.kernels.layout import BLOCK, ROWS, Layer, Listing, Scratch
 from thinned.kernels.optimizer import FIRST, Update, prefetch_state, update_by_lines
 from thinned.kernels.transpose import transpose
 from thinned.kernels.vector import PIECE, WIDE, Vector, load, prefetch, store, width, zeros

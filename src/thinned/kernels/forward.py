@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from thinned.jit import inline, routine
 from thinned.kernels.bits import ceil_div, count, lowest, union, without_lowest
 from thinned.kernels.dense import add_product
+from thinned.kernels.jit import inline, routine
 from thinned.kernels.layout import BLOCK, ROWS, Entries, Layer
 from thinned.kernels.vector import NARROW, Vector, load, prefetch, store, width, zeros
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from thinned.jit import inline, routine
+from thinned._support.types import Floats
 from thinned.kernels.bits import ceil_div, count, first_bits, lowest, union, without_lowest
-from thinned.kernels.layout import BLOCK, ROWS, Entries, Floats, Layer, Listing, Scratch
+from thinned.kernels.jit import inline, routine
+from thinned.kernels.layout import BLOCK, ROWS, Entries, Layer, Listing, Scratch
 from thinned.kernels.transpose import transpose_bits
 from thinned.kernels.vector import NARROW, PIECE, STRIP, WIDE, Vector, prefetch, zeros
 

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
-Doubles = NDArray[np.float64]
+from thinned._support.types import Floats
 
 BLOCK = 64  # inputs per block: one word of survivor bits, and a piece of weights that fits in L1
 ROWS = 4  # that share a load in a dense product, or the shuffles that finish their dot products in a listed one

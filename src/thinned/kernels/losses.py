@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from thinned.elementary import exp, log, logistic
-from thinned.jit import inline, routine
-from thinned.kernels.layout import BINARY_ENTROPY, BLOCK, SOFTMAX_ENTROPY, TRAIN, Batch, Floats, Job, Rows, Units
+from thinned._support.types import Floats
+from thinned.kernels.elementary import exp, log, logistic
+from thinned.kernels.jit import inline, routine
+from thinned.kernels.layout import BINARY_ENTROPY, BLOCK, SOFTMAX_ENTROPY, TRAIN, Batch, Job, Rows, Units
 from thinned.kernels.vector import LINE, first_lanes, flush, load, prefetch, store, zeros
 
 f32 = np.float32

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thinned.jit import inline, routine
-from thinned.kernels.layout import Floats, Layer, Parameters, Rule
+from thinned._support.types import Floats
+from thinned.kernels.jit import inline, routine
+from thinned.kernels.layout import Layer, Parameters, Rule
 from thinned.kernels.vector import LINE, Vector, flush, load, multiply_add, prefetch_close, shrink, sqrt, store, zeros
 
 f32 = np.float32

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from thinned.jit import kernel
-from thinned.kernels.layout import Doubles, Floats
+from thinned._support.types import Doubles, Floats
+from thinned.kernels.jit import kernel
 from thinned.kernels.rows import frozen
 
 _EXPONENT = np.uint32(0x7F800000)  # all set in NaN and in the infinities

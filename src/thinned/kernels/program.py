@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from thinned.jit import inline, kernel
 from thinned.kernels.bits import ceil_div
+from thinned.kernels.jit import inline, kernel
 from thinned.kernels.layout import BLOCK, TRAIN, Batch, Entries, Job, Layer, Rows, Rule, Scratch
 from thinned.kernels.losses import deliver
 from thinned.kernels.records import layer_at

@@ -13,7 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from thinned.jit import kernel
+from thinned.kernels.jit import kernel
 from thinned.kernels.layout import Layer, Parameters, Units
 
 _WORDS = 256

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from thinned.csr import checked_csr
-from thinned.kernels.layout import Floats, Rows
+from thinned._support.csr import checked_csr
+from thinned._support.types import Floats, Matrix
+from thinned.kernels.layout import Rows
 
-Matrix = Any  # a two-dimensional NumPy array, or a SciPy sparse matrix
 MOST_COLUMNS = 2**31 - 1
 
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from thinned.jit import inline, pasted
 from thinned.kernels.backward import complete_deltas, finish_tile, learn_strip
 from thinned.kernels.crosswise import has_few_deltas, learn_crosswise
 from thinned.kernels.dense import input_gradients, learn_dense_tile
 from thinned.kernels.forward import multiply_entries, multiply_survivors
 from thinned.kernels.gather import gather_entries, gather_survivors
+from thinned.kernels.jit import inline, pasted
 from thinned.kernels.layout import BLOCK, Batch, Entries, Layer, Rule, Scratch
 from thinned.kernels.optimizer import plan_update
 from thinned.kernels.vector import NARROW, PIECE, STRIP, WIDE, zeros

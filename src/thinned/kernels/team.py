@@ -18,8 +18,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from thinned.jit import inline, routine
-from thinned.threads import run_together
+from thinned._support.threads import run_together
+from thinned.kernels.jit import inline, routine
 
 Board = NDArray[np.int64]
 _NEXT, _DONE, _ABORTED = 0, 16, 32  # counters on the board, each in a cache line of its own

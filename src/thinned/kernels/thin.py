@@ -3,12 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from thinned.elementary import logistic, tanh
-from thinned.jit import inline, routine
+from thinned._support.types import Floats
 from thinned.kernels.bits import first_bits
-from thinned.kernels.layout import BLOCK, LOGISTIC, PREDICT, RELU, TANH, TRAIN, Batch, Entries, Floats, Rows, Units
+from thinned.kernels.elementary import logistic, tanh
+from thinned.kernels.jit import inline, routine
+from thinned.kernels.layout import BLOCK, LOGISTIC, PREDICT, RELU, TANH, TRAIN, Batch, Entries, Rows, Units
+from thinned.kernels.masks import example_key, fill_noise, noise_factor
 from thinned.kernels.vector import Vector, first_lanes, load, nonzero_bits, prefetch, store, where_positive, zeros
-from thinned.masks import example_key, fill_noise, noise_factor
 
 f32 = np.float32
 u64 = np.uint64

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from thinned.kernels.layout import Floats, Parameters
+from thinned._support.types import Floats
+from thinned.kernels.layout import Parameters
 from thinned.kernels.vector import LINE, NARROW, WIDE
 
 

@@ -8,8 +8,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from thinned.jit import routine
-from thinned.kernels.layout import BLOCK, Floats
+from thinned._support.types import Floats
+from thinned.kernels.jit import routine
+from thinned.kernels.layout import BLOCK
 from thinned.kernels.vector import REGISTER, pointer, shuffle
 
 

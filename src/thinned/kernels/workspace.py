@@ -7,29 +7,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from thinned._support.types import Floats
 from thinned.kernels import layout, program
-from thinned.kernels.layout import (
-    BLOCK,
-    PREDICT,
-    ROWS,
-    SAMPLE,
-    TRAIN,
-    Entries,
-    Floats,
-    Job,
-    Layer,
-    Rule,
-    Scratch,
-    Units,
-)
+from thinned.kernels.activations import ACTIVATIONS
+from thinned.kernels.layout import BLOCK, PREDICT, ROWS, SAMPLE, TRAIN, Entries, Job, Layer, Rule, Scratch, Units
+from thinned.kernels.masks import drop_threshold, noise_gain
 from thinned.kernels.records import tabulate
 from thinned.kernels.rows import CheckedRows
 from thinned.kernels.team import run_team
 from thinned.kernels.tiles import Tiles, aligned_zeros, ceil_div
 from thinned.kernels.vector import LINE, WIDE
-from thinned.masks import drop_threshold, noise_gain
 
-ACTIVATIONS = {"identity": layout.IDENTITY, "relu": layout.RELU, "logistic": layout.LOGISTIC, "tanh": layout.TANH}
 LOSSES = {"squared": layout.SQUARED_ERROR, "binary": layout.BINARY_ENTROPY, "softmax": layout.SOFTMAX_ENTROPY}
 
 _LISTED_WIDTH, _LISTED_SHARE = 2048, 0.04  # sparse input that is wider, or emptier, is never spread out into dense rows

@@ -8,13 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from thinned.files import Arrays
-from thinned.kernels.layout import Doubles
-from thinned.kernels.rows import Matrix
+from thinned._support.types import Arrays, Doubles, Matrix
 from thinned.model.ensemble import Ensemble
 from thinned.model.targets import Classes
-from thinned.network import Net
-from thinned.recipe import check
+from thinned.nets.network import Net
+from thinned.settings import check
 
 _LEAST_LEFT = 0.8  # the scatter is a mean, which a few rows can dominate
 MOST_ROWS = 5000  # coverage is then within about half a point of its aim

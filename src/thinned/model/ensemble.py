@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thinned.kernels.layout import Doubles
-from thinned.kernels.rows import Matrix
+from thinned._support.seeds import derive_seed
+from thinned._support.threads import thread_count
+from thinned._support.types import Doubles, Matrix
 from thinned.model.targets import Targets
-from thinned.network import Net, Network
-from thinned.seeds import derive_seed
-from thinned.threads import thread_count
+from thinned.nets.network import Net, Network
 
 _SPREAD_SAMPLES = 16
 

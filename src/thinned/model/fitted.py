@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from thinned.convnet import ConvNet
+from thinned._support.files import prefixed, under
+from thinned._support.types import Arrays, RowNumbers
 from thinned.data import Encoder
-from thinned.engines import RowNumbers, net_from_arrays
-from thinned.files import Arrays, prefixed, under
+from thinned.engines import net_from_arrays
 from thinned.model.calibration import Calibration
 from thinned.model.inputs import ArrayEncoder, InputEncoder, input_shape
 from thinned.model.targets import Classes, Targets, Values
-from thinned.network import Net
-from thinned.recipe import Recipe
+from thinned.nets.convnet import ConvNet
+from thinned.nets.network import Net
+from thinned.settings import Recipe
 
 HISTORY_COLUMNS = (
     "network",

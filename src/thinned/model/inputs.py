@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from thinned.csr import checked_csr
+from thinned._support.csr import checked_csr
+from thinned._support.types import Arrays, Matrix
 from thinned.data import Encoder
 from thinned.data.files.images import ImageFiles, Normalized
 from thinned.data.names import match_columns
 from thinned.data.table import as_rows, column_names, take_columns
-from thinned.files import Arrays
 from thinned.kernels.passes import all_finite
-from thinned.kernels.rows import Matrix
 
 _MOST_SAMPLED = 2**24  # values
 

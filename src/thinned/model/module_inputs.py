@@ -15,7 +15,7 @@ _UNIT_CHANGE = np.log(2)  # a typical ratio of neighbours' spreads above this te
 
 def encoder_for_module(X: Any, network: Callable[..., Any], n_outputs: int, standardize: bool) -> ArrayEncoder | None:
     """None if X is to be encoded as for any other net."""
-    from thinned.engines.torch import probes
+    from thinned.engines.pytorch import probes
 
     if sparse.issparse(X) or isinstance(X, ImageFiles) or (numbers := _plain_numbers(X)) is None:
         return None

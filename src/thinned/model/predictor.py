@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from thinned.kernels.layout import Doubles
-from thinned.kernels.rows import Matrix
+from thinned._support.types import Doubles, Matrix
 from thinned.model.calibration import Calibration
 from thinned.model.ensemble import Ensemble
 

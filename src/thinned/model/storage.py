@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thinned.files import PathLike, read_container, write_container
+from thinned._support.files import read_container, write_container
+from thinned._support.types import PathLike
 from thinned.model.fitted import Model
 from thinned.model.targets import Classes
-from thinned.recipe import check
+from thinned.settings import check
 
 _HAS_CLASSES = {"DropoutClassifier": True, "DropoutRegressor": False, "DenoisingAutoencoder": False}
 _NOT_SAVED = {"init": None, "checkpoint": None}

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 from scipy import sparse
 
+from thinned._support.types import Doubles
 from thinned.data.table import as_rows, column_names
-from thinned.kernels.layout import Doubles
-from thinned.losses import Loss, link
+from thinned.nets.losses import BinaryEntropy, ClassLoss, Loss, SoftmaxEntropy, SquaredError
 
 _MOST_SHOWN = 10
 
@@ -76,8 +76,8 @@ class Classes:
         return cls(found, False, _target_names(y))
 
     @property
-    def loss(self) -> Loss:
-        return "binary" if self.is_multilabel or len(self.classes) == 2 else "softmax"
+    def loss(self) -> ClassLoss:
+        return BinaryEntropy() if self.is_multilabel or len(self.classes) == 2 else SoftmaxEntropy()
 
     @property
     def n_outputs(self) -> int:
@@ -94,7 +94,7 @@ class Classes:
                 )
             return array.astype(np.float32)
         numbers = self.numbers(array, "y")
-        return numbers.astype(np.int32) if self.loss == "softmax" else numbers.astype(np.float32)[:, None]
+        return numbers.astype(np.float32)[:, None] if self.n_outputs == 1 else numbers.astype(np.int32)
 
     def numbers(self, labels: Any, source: str) -> NDArray[np.intp]:
         """Each label's position among the classes."""
@@ -107,7 +107,7 @@ class Classes:
 
     def predictions(self, outputs: NDArray[Any]) -> Doubles:
         """A probability for each class."""
-        return link(self.loss, np.hstack([-outputs, outputs]) if self.n_outputs == 1 else outputs)
+        return self.loss.link(np.hstack([-outputs, outputs]) if self.n_outputs == 1 else outputs)
 
     def are_right(self, probabilities: Doubles, y: Any) -> NDArray[np.bool_]:
         """Whether each row's predicted label, or all its labels, are the true ones. An unknown label never is."""
@@ -171,7 +171,7 @@ class Values:
 
     @property
     def loss(self) -> Loss:
-        return "squared"
+        return SquaredError()
 
     @property
     def n_outputs(self) -> int:
@@ -190,7 +190,7 @@ class Values:
 
     def predictions(self, outputs: NDArray[Any]) -> Doubles:
         """Of shape (rows, outputs), in y's units."""
-        return outputs * self.scale + self.offset
+        return self.loss.link(outputs) * self.scale + self.offset
 
     def to_json(self) -> dict[str, Any]:
         return {"offset": self.offset.tolist(), "scale": self.scale.tolist(), "names": self.names}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from thinned.files import replacing
+from thinned._support.files import replacing
 from thinned.paper import results, studies
 from thinned.paper.lab import Lab, Outcome
 from thinned.report.plots import png

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from thinned import DropoutClassifier
-from thinned.files import replacing
+from thinned._support.files import replacing
 from thinned.report import scores
 
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from http.client import HTTPException
 from pathlib import Path
 from typing import NamedTuple
 
-from thinned.files import replacing
+from thinned._support.files import replacing
 
 
 class Source(NamedTuple):

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from thinned._support.files import replacing
+from thinned._support.types import PathLike
 from thinned.estimators.supervised import SupervisedEstimator
-from thinned.files import PathLike, replacing
 from thinned.report.metrics import Evaluation, evaluate, summarize
 from thinned.report.units import HiddenLayer, describe_layers, hidden_layers, reliance
 from thinned.report.verdict import judge

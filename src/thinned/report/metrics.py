@@ -8,9 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
+from thinned._support.types import Doubles, Matrix
 from thinned.estimators.supervised import SupervisedEstimator
-from thinned.kernels.layout import Doubles
-from thinned.kernels.rows import Matrix
 from thinned.model.ensemble import Ensemble
 from thinned.model.targets import Classes, Values
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from thinned._support.types import Matrix
 from thinned.estimators.supervised import SupervisedEstimator
-from thinned.kernels.rows import Matrix
-from thinned.network import Network
+from thinned.nets.network import Network
 from thinned.report.metrics import Evaluation, evaluate
 
 _MOST_ROWS, _MOST_IMAGES = 2000, 256

@@ -8,15 +8,15 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, logit, softmax
 
+from thinned._support.threads import thread_count
 from thinned.engines import Examples
 from thinned.estimators.fitting import Fit
 from thinned.estimators.supervised import SupervisedEstimator
 from thinned.model.inputs import ArrayEncoder
 from thinned.model.targets import Values
-from thinned.recipe import Recipe, Settings
 from thinned.report.metrics import Evaluation
 from thinned.report.units import sample_rows
-from thinned.threads import thread_count
+from thinned.settings import Recipe, Settings
 from thinned.training import DivergenceError, train
 
 _WIDE_GAP = 0.05  # of a constant predictor's loss
@@ -69,7 +69,7 @@ def _scores(evaluation: Evaluation) -> np.ndarray:
     if isinstance(coder, Values):
         return (predictions - coder.offset) / coder.scale
     probabilities = np.clip(predictions, 1e-12, 1 - 1e-12)
-    return np.log(probabilities) if coder.loss == "softmax" else logit(probabilities)
+    return np.log(probabilities) if coder.loss.name == "softmax" else logit(probabilities)
 
 
 def _best_sharpening(evaluation: Evaluation) -> tuple[float, float]:
@@ -79,7 +79,7 @@ def _best_sharpening(evaluation: Evaluation) -> tuple[float, float]:
     def predictions(factor: float) -> np.ndarray:
         if isinstance(coder, Values):
             return coder.predictions(scores.mean(axis=0) + factor * (scores - scores.mean(axis=0)))
-        return softmax(factor * scores, axis=1) if coder.loss == "softmax" else expit(factor * scores)
+        return softmax(factor * scores, axis=1) if coder.loss.name == "softmax" else expit(factor * scores)
 
     losses = [evaluation.row_losses(predictions(factor)).mean() for factor in factors]
     return float(factors[np.argmin(losses)]), float(1 - min(losses) / (evaluation.loss or 1))

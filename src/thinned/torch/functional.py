@@ -7,7 +7,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from thinned.masks import drop_threshold, noise_gain
+from thinned.kernels.masks import drop_threshold, noise_gain
 from thinned.torch.keyed import PLAIN_TYPES, is_readable, thin
 
 Scaling = Literal["inverted", "classic"]

@@ -10,9 +10,9 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from thinned.elementary import bits_from_float, float_from_bits
-from thinned.jit import inline, kernel
-from thinned.masks import noise_factor, subkey
+from thinned.kernels.elementary import bits_from_float, float_from_bits
+from thinned.kernels.jit import inline, kernel
+from thinned.kernels.masks import noise_factor, subkey
 
 f32 = np.float32
 u16 = np.uint16

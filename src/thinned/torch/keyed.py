@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from thinned import distributed
+from thinned._support import distributed
 from thinned.torch.buffers import empty_like
 from thinned.torch.kernels import is_finite, multiply_by_noise
 

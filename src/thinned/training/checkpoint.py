@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from thinned import distributed
-from thinned.files import Arrays, PathLike, prefixed, read_container, under, write_container
-from thinned.threads import wait_for
+from thinned._support import distributed
+from thinned._support.files import prefixed, read_container, under, write_container
+from thinned._support.threads import wait_for
+from thinned._support.types import Arrays, PathLike
 from thinned.training.run import Run
 
 _SECONDS = 1.0

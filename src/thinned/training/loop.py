@@ -8,11 +8,11 @@ from contextlib import ExitStack
 
 import numpy as np
 
+from thinned._support.seeds import derive_seed
+from thinned._support.threads import run_together
 from thinned.engines import Examples
-from thinned.recipe import Recipe
-from thinned.recipe.defaults import head_start
-from thinned.seeds import derive_seed
-from thinned.threads import run_together
+from thinned.settings import Recipe
+from thinned.settings.defaults import head_start
 from thinned.training.checkpoint import Checkpoint
 from thinned.training.copies import Groups
 from thinned.training.progress import progress_bar

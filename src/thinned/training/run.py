@@ -7,16 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thinned import distributed
-from thinned.engines import Engine, Examples, RowNumbers, make_engine, net_from_arrays
-from thinned.files import Arrays, prefixed, under
-from thinned.losses import error_rates, row_losses
-from thinned.network import Net
-from thinned.recipe import Recipe
-from thinned.seeds import derive_seed
+from thinned._support import distributed
+from thinned._support.files import prefixed, under
+from thinned._support.seeds import derive_seed
+from thinned._support.types import Arrays, RowNumbers
+from thinned.engines import Engine, Examples, make_engine, net_from_arrays
+from thinned.nets.network import Net
+from thinned.settings import Recipe
 
 _SLICE_SECONDS = 0.1
-_BLOW_UP = {"softmax": 1e3, "binary": 1e3, "squared": 1e6}  # times the first loss; healthy runs spike far lower
 
 
 class DivergenceError(ValueError):
@@ -149,7 +148,7 @@ class Run:
             except (KeyError, OverflowError, RuntimeError, TypeError, ValueError) as error:
                 raise ValueError(f"the stored state of the optimiser does not fit this net: {error!r}") from None
         if math.isnan(self._loss_limit):
-            self._loss_limit = _BLOW_UP[self.training.data.loss] * max(self._evaluate(engine, self._sample)[0], 1.0)
+            self._loss_limit = self.training.data.loss.blow_up * max(self._evaluate(engine, self._sample)[0], 1.0)
         self._engine, self._resumed_state = engine, None
         return engine
 
@@ -160,7 +159,8 @@ class Run:
         if not len(rows):
             return math.nan, math.nan
         outputs, targets, weights = engine.outputs(data, rows), data.targets[rows], data.weights[rows].astype(float)
-        measures = (row_losses(data.loss, outputs, targets), error_rates(data.loss, outputs, targets))
+        with np.errstate(invalid="ignore", over="ignore"):  # a diverged net gives NaN, for the caller to see
+            measures = data.loss.row_losses(outputs.astype(float), targets), data.loss.error_rates(outputs, targets)
         loss, error = (float((measure * weights).sum() / weights.sum()) for measure in measures)
         return loss, error
 

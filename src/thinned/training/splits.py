@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from thinned.engines import Examples, RowNumbers
+from thinned._support.types import RowNumbers
+from thinned.engines import Examples
+from thinned.nets.losses import ClassLoss
 from thinned.training.copies import Groups
 
 _GOLDEN = (5**0.5 - 1) / 2
@@ -41,14 +43,14 @@ def _split(
         start = len(rows) * member / n_networks
         count = min(max(round(start + fraction * len(rows)) - round(start), 1), len(rows) - 1)
         held_out = np.roll(np.arange(len(rows)) < count, round(start))
-        if data.loss != "squared":
+        if isinstance(data.loss, ClassLoss):
             _release_last_rows(data, rows, held_out)
         splits.append((np.sort(rows[~held_out]), np.sort(rows[held_out])))
     return splits
 
 
 def _release_last_rows(data: Examples, rows: RowNumbers, held_out: np.ndarray) -> None:
-    if data.n_outputs > 1 and data.loss == "binary":
+    if data.targets.ndim == 2 and data.n_outputs > 1:  # several labels for each row
         present = data.targets[rows] > 0
         untrained = present[:, present.any(axis=0) & ~present[~held_out].any(axis=0)]
         held_out[untrained.argmax(axis=0)] = False

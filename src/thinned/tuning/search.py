@@ -18,11 +18,11 @@ import pandas as pd
 from optuna.trial import FrozenTrial, Trial, TrialState
 from sklearn.base import clone
 
-from thinned import distributed
+from thinned._support import distributed
+from thinned._support.threads import run_together, thread_count
 from thinned.estimators.fitting import Fit
 from thinned.estimators.supervised import SupervisedEstimator
-from thinned.recipe import check, is_auto
-from thinned.threads import run_together, thread_count
+from thinned.settings import check, is_auto
 from thinned.training import DivergenceError, Run, better, train, train_best
 from thinned.training.checkpoint import digest
 from thinned.tuning.space import Space

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from optuna.trial import FrozenTrial, Trial
 
-from thinned.recipe import Recipe, is_auto
+from thinned.settings import Recipe, is_auto
 
 _RADII = (None, 1.0, 2.0, 4.0)
 _WIDTH_STEP = 64

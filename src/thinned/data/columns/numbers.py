@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thinned.jit import kernel
+from thinned.kernels.jit import kernel
 
 SOFT, BINARY, LINEAR = 0, 1, 2  # what follows scaling: a smooth clip, a clip to [0, 1], nothing
 

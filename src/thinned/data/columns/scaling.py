@@ -8,7 +8,7 @@ from scipy import sparse
 
 from thinned.data.columns.block import Block
 from thinned.data.columns.numbers import BINARY, LINEAR, SOFT, Numbers, soften
-from thinned.jit import kernel
+from thinned.kernels.jit import kernel
 
 WIDE = 100  # from this many columns on, a table may be an image or a bag of words
 _HAT_BUDGET, _FEWEST_KNOTS = 2000, 4

@@ -9,6 +9,7 @@ from typing import TextIO
 
 import numpy as np
 
+from thinned._support.threads import one_ahead
 from thinned.data.files.blocks import Split, split_block
 from thinned.data.files.body import Ledger, Rows, table_rows
 from thinned.data.files.dialect import Dialect, Record, find_dialect, split_escaped, split_records
@@ -16,7 +17,6 @@ from thinned.data.files.header import HEAD_ROWS, find_header
 from thinned.data.files.profile import REMARK
 from thinned.data.files.sheet import Request, Sheet
 from thinned.data.files.source import Source
-from thinned.threads import one_ahead
 
 HEAD_BYTES, BLOCK_BYTES = 2**20, 2**22
 # In order of preference: by its own ranking the detector mistakes one code page for another, and "€5" for "â‚¬5".

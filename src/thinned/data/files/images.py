@@ -17,8 +17,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from thinned._support.threads import run_together
 from thinned.data.cells.problems import DataWarning
-from thinned.threads import run_together
 
 Shape = tuple[int, ...]
 T = TypeVar("T")

@@ -19,7 +19,7 @@ _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0
 _LABEL_NAME = re.compile(r"label(\d+)")
 
 
-class Matrix(NamedTuple):
+class StoredArrays(NamedTuple):
     X: Any  # in its stored shape
     y: np.ndarray | pd.DataFrame | None
 
@@ -35,15 +35,15 @@ class Matrix(NamedTuple):
         return self.X if is_ready else self.X.reshape(len(self.X), -1)
 
 
-def _checked(X: Any, y: np.ndarray | None) -> Matrix:
+def _checked(X: Any, y: np.ndarray | None) -> StoredArrays:
     if X.ndim == 0 or X.shape[0] == 0:
         raise ValueError("there are no rows")
     if y is not None and y.shape[:1] != X.shape[:1]:
         raise ValueError(f"there are {X.shape[0]} rows, but labels of shape {y.shape}")
-    return Matrix(X, None if y is None else whole_as_integers(y))
+    return StoredArrays(X, None if y is None else whole_as_integers(y))
 
 
-def read_npz(source: Source, part: str) -> Matrix:
+def read_npz(source: Source, part: str) -> StoredArrays:
     with np.lib.npyio.NpzFile(source.open(), allow_pickle=False) as archive:
         stored = {name.lower(): name for name in archive.files}
         x, y = (stored.get(name) or stored.get(f"{name}_{part}") for name in "xy")
@@ -52,7 +52,7 @@ def read_npz(source: Source, part: str) -> Matrix:
         return _checked(archive[x], archive[y] if y else None)
 
 
-def read_svmlight(source: Source, width: int | None, expected: Collection[str]) -> Matrix:
+def read_svmlight(source: Source, width: int | None, expected: Collection[str]) -> StoredArrays:
     """Where rows have several labels or none, y has a column for each: those `expected`, or else those that occur."""
     from sklearn.datasets import load_svmlight_file
 
@@ -71,10 +71,10 @@ def read_svmlight(source: Source, width: int | None, expected: Collection[str]) 
         return _checked(X, None)
     names = names or [f"label{label:g}" for label in sorted({label for row in labels for label in row})]
     sets = [{f"label{label:g}" for label in row} for row in labels]
-    return Matrix(X, pd.DataFrame({name: [name in row for row in sets] for name in names}, dtype=np.int8))
+    return StoredArrays(X, pd.DataFrame({name: [name in row for row in sets] for name in names}, dtype=np.int8))
 
 
-def read_idx_folder(folder: Path, part: str, opened: ExitStack) -> Matrix:
+def read_idx_folder(folder: Path, part: str, opened: ExitStack) -> StoredArrays:
     def read(content: str) -> np.ndarray | None:
         pattern = rf"({'train' if part == 'train' else 't10k|test'})[-_]{content}[-_.]idx"
         files = [path for path in sorted(folder.iterdir()) if path.is_file() and re.search(pattern, path.name)]

@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple
 import pandas as pd
 import pyarrow as pa
 
+from thinned._support.files import rereadable
 from thinned.data.cells.problems import warn
 from thinned.data.cells.strings import as_strings
 from thinned.data.columns.encoder import Encoder
@@ -21,13 +22,12 @@ from thinned.data.files.conversion import Converter
 from thinned.data.files.delimited import open_delimited
 from thinned.data.files.header import is_made_up
 from thinned.data.files.images import Images, read_images
-from thinned.data.files.matrices import Matrix
+from thinned.data.files.matrices import StoredArrays
 from thinned.data.files.options import ReadOptions
 from thinned.data.files.sheet import BATCH_ROWS, Request, Sheet
 from thinned.data.files.source import Source, open_source
 from thinned.data.files.workbooks import open_workbook
 from thinned.data.names import find_columns
-from thinned.files import rereadable
 
 Part = Literal["train", "test"]
 
@@ -96,7 +96,7 @@ def read_dataset(
     with _opened(Path(path), request, part, width or _width(like), image_shape, image_bits) as content:
         if isinstance(content, Images):
             return Dataset(content.X, content.y, () if content.y is None else ("y",))
-        if isinstance(content, Matrix):
+        if isinstance(content, StoredArrays):
             return Dataset(content.rows(flatten), content.y, content.target_names)
 
         sheet = content if targets else _named_like(content, like, options)
@@ -150,7 +150,7 @@ def stream_rows(
             raise ValueError("there are no rows below the header")
 
 
-def _array_chunks(content: Images | Matrix, flatten: bool) -> Iterator[tuple[Any, pd.DataFrame]]:
+def _array_chunks(content: Images | StoredArrays, flatten: bool) -> Iterator[tuple[Any, pd.DataFrame]]:
     if isinstance(content, Images):
         X, files, step = content.X, content.files, _BATCH_IMAGES
     else:
@@ -163,9 +163,9 @@ def _array_chunks(content: Images | Matrix, flatten: bool) -> Iterator[tuple[Any
 @contextmanager
 def _opened(
     path: Path, request: Request, part: Part, width: int | None, image_shape: tuple[int, ...] | None, bits: int | None
-) -> Iterator[Images | Matrix | Sheet]:
+) -> Iterator[Images | StoredArrays | Sheet]:
     with _naming(path), ExitStack() as opened:
-        content: Images | Matrix | Sheet
+        content: Images | StoredArrays | Sheet
         obeyed: tuple[str, ...] = ()
         if path.is_dir() and (parts := typed.find_parquet_parts(path)):
             content = typed.open_parquet_parts(path, parts)

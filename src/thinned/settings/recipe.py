@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from thinned.convnet import ConvNet
-from thinned.recipe.settings import check, is_auto, is_list
+from thinned.nets.convnet import ConvNet
+from thinned.settings.declarations import check, is_auto, is_list
 
 
 def _spread(name: str, value: Any, count: int, each: str) -> tuple[float, ...]:

@@ -16,8 +16,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-Arrays = dict[str, NDArray[Any]]
-PathLike = str | os.PathLike[str]
+from thinned._support.types import Arrays, PathLike
 
 FORMAT_VERSION = 2
 _MOST_TEXT = 99_000_000  # safetensors reads headers of 100 MB, with the list of arrays; older versions write any size

@@ -11,8 +11,8 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from thinned.elementary import log
-from thinned.jit import inline, kernel
+from thinned.kernels.elementary import log
+from thinned.kernels.jit import inline, kernel
 
 f32 = np.float32
 u32 = np.uint32

@@ -13,14 +13,12 @@ import torch
 from torch import Tensor, nn
 
 import thinned.torch as tt
-from thinned.convnet import ConvNet
-from thinned.engines.torch.devices import CPU, borrowed, find_device, reseed, to_tensor
-from thinned.engines.torch.probes import built, sample_output
-from thinned.engines.torch.stack import Stack, Thinner, thinner
-from thinned.files import Arrays
-from thinned.kernels.layout import Floats
-from thinned.kernels.rows import Matrix
-from thinned.recipe import Recipe
+from thinned._support.types import Arrays, Floats, Matrix
+from thinned.engines.pytorch.devices import CPU, borrowed, find_device, reseed, to_tensor
+from thinned.engines.pytorch.probes import built, sample_output
+from thinned.engines.pytorch.stack import Stack, Thinner, thinner
+from thinned.nets.convnet import ConvNet
+from thinned.settings import Recipe
 from thinned.torch.monte_carlo import keeps_statistics
 from thinned.torch.places import find_rates
 

@@ -8,23 +8,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from thinned.convnet import ConvNet
-from thinned.masks import noise_gain, training_noise
-from thinned.network import Network
-from thinned.recipe import Recipe
-from thinned.seeds import derive_seed
+from thinned._support.seeds import derive_seed
+from thinned.kernels.masks import noise_gain, training_noise
+from thinned.nets.activations import ACTIVATIONS
+from thinned.nets.convnet import ConvNet
+from thinned.nets.network import Network
+from thinned.settings import Recipe
 
 Thinner = Callable[[int, Tensor], Tensor]  # (layer, its inputs) -> those inputs with noise
 
 _SUMS_AT_ONCE, _FEWEST_IMAGES = 2**21, 32
-
-_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "relu": torch.relu,
-    "logistic": torch.sigmoid,
-    "tanh": torch.tanh,
-    "identity": lambda sums: sums,
-    "maxout": lambda sums: sums.unflatten(1, (-1, 2)).amax(2),
-}
 
 
 def _pooled(convolution: Any, window: int, x: Tensor) -> Tensor:
@@ -53,7 +46,7 @@ class Stack(nn.Module):
             # Pooling commutes with the activation, which then has a quarter of the work.
             x = _pooled(layer, self.pooling[i], x) if i < len(self.pooling) and self.pooling[i] > 1 else layer(x)
             if i < len(self.layers) - 1:
-                x = _ACTIVATIONS[self.activation](x)
+                x = ACTIVATIONS[self.activation].torch(x)
         return x
 
     @classmethod
@@ -69,7 +62,7 @@ class Stack(nn.Module):
         """On the meta device: it has shapes, and as yet no weights. It is float32, whatever the default type."""
         if len(input_shape) != 3:
             raise ValueError(f"a ConvNet takes X of shape (rows, channels, height, width); a row here is {input_shape}")
-        (channels, *sides), pieces = input_shape, 2 if activation == "maxout" else 1
+        (channels, *sides), pieces = input_shape, ACTIVATIONS[activation].pieces
         if channels > min(sides) and sides[-1] in (1, 3, 4):
             raise ValueError(f"images of shape {input_shape} have their channels last: use X.transpose(0, 3, 1, 2)")
         layers: list[nn.Module] = []

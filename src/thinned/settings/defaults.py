@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from thinned.convnet import ConvNet
-from thinned.recipe.resolved import Recipe
-from thinned.recipe.settings import Settings, is_auto, is_list
+from thinned.nets.convnet import ConvNet
+from thinned.settings.declarations import Settings, is_auto, is_list
+from thinned.settings.recipe import Recipe
 
 _FEWEST_TO_VALIDATE = 30
 _MOST_FOR_FOLDS = 100_000

@@ -9,7 +9,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from thinned.jit import inline
+from thinned.kernels.jit import inline
 
 f32 = np.float32
 _LN2_HIGH, _LN2_LOW = f32(0.693359375), f32(np.log(2) - 0.693359375)  # n × high is exact

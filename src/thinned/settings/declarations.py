@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from thinned.convnet import ConvNet
+from thinned.nets.convnet import ConvNet
 
 Auto = Literal["auto"]
 

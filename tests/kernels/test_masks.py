@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from thinned.elementary import exp, log, logistic, tanh
-from thinned.jit import kernel
-from thinned.masks import normal_weights, training_noise
+from thinned.kernels.elementary import exp, log, logistic, tanh
+from thinned.kernels.jit import kernel
+from thinned.kernels.masks import normal_weights, training_noise
 
 SHAPE = (1000, 500)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 
 from thinned.engines import weight_shapes
-from thinned.recipe import Recipe
+from thinned.settings import Recipe
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _TRIVIAL = 2**28

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from thinned.engines.torch.devices import CPU, borrowed, reseed
+from thinned.engines.pytorch.devices import CPU, borrowed, reseed
 
 Shape = tuple[int, ...]
 Builder = Callable[[Shape, int], Any]

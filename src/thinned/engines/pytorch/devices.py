@@ -10,7 +10,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from thinned.threads import wait_for
+from thinned._support.threads import wait_for
 
 CPU = torch.device("cpu")
 _GLOBAL_STATE = threading.RLock()

@@ -78,7 +78,7 @@ def _announce_compilation() -> None:
 @cache
 def _source_digest(package: str) -> str:
     """Read as resources, since the package may be in a zip file."""
-    sources = [files("thinned") / name for name in _SHARED_SOURCES]
+    sources = [files("thinned.kernels") / name for name in _SHARED_SOURCES]
     sources += sorted((file for file in files(package).iterdir() if file.name.endswith(".py")), key=str)
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 

@@ -7,28 +7,19 @@ from itertools import islice, pairwise, product
 from typing import Any, Protocol
 
 import numpy as np
-from scipy.special import expit
 
-from thinned.files import Arrays
-from thinned.kernels.layout import Floats
-from thinned.kernels.rows import CheckedRows, Matrix
+from thinned._support.seeds import derive_seed
+from thinned._support.types import Arrays, Floats, Matrix
+from thinned.kernels.rows import CheckedRows
 from thinned.kernels.team import share_out
 from thinned.kernels.tiles import Tiles, ceil_div
 from thinned.kernels.workspace import Noise, Workspace
-from thinned.seeds import derive_seed
+from thinned.nets.activations import ACTIVATIONS, has_kernel
 
 _MOST_SHARED = 2**23  # sums to keep between samples
 _WORK_PER_TASK, _WORK_PER_ROW = 2**26, 2**15  # in weights × rows; a row costs something even in the smallest net
 _WORK_TO_SHARE = 8 * _WORK_PER_TASK  # a few milliseconds, which waking another core can take
 _ROWS_PER_TASK = 512
-
-_ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
-    "relu": lambda sums: np.maximum(sums, 0),
-    "logistic": expit,
-    "tanh": np.tanh,
-    "identity": lambda sums: sums,
-    "maxout": lambda sums: np.maximum(sums[:, ::2], sums[:, 1::2]),
-}
 
 
 class Net(Protocol):
@@ -95,7 +86,7 @@ class Network:
 
     @property
     def _pieces(self) -> int:
-        return 2 if self.activation == "maxout" else 1
+        return ACTIVATIONS[self.activation].pieces
 
     def outputs(self, X: Matrix, n_threads: int = 1) -> Floats:
         """The last layer's sums for encoded X, with dropout off."""
@@ -105,7 +96,7 @@ class Network:
     def samples(self, X: Matrix, seeds: Iterable[int], n_threads: int = 1) -> Iterator[Floats]:
         """The last layer's sums for encoded X, from one thinned net per seed."""
         data, span = CheckedRows(X), slice(0, None)
-        is_shared = not self.rates[0] and len(self.weights) > 1 and self.activation != "maxout"
+        is_shared = not self.rates[0] and len(self.weights) > 1 and has_kernel(self.activation)
         if is_shared and data.n_rows * self.sizes[1] <= _MOST_SHARED:  # all samples have the same first sums
             data, span = CheckedRows(*self._passes(data, n_threads, [None], slice(0, 1))), slice(1, None)
         yield from self._passes(data, n_threads, seeds, span)
@@ -119,7 +110,7 @@ class Network:
         if not -n_hidden <= layer < n_hidden:
             raise ValueError(f"layer={layer!r} is out of range: the net has {n_hidden} hidden layers, counted from 0")
         lower = self.layers(slice(layer % n_hidden + 1))
-        return _ACTIVATIONS[self.activation](lower.outputs(self.encode(X) if self.encode else X))
+        return ACTIVATIONS[self.activation].numpy(lower.outputs(self.encode(X) if self.encode else X))
 
     def layers(self, span: slice) -> "Network":
         """The net made of some consecutive layers."""
@@ -160,9 +151,9 @@ class Network:
     def _pass(
         self, data: CheckedRows, n_threads: int, seed: int | None, span: slice = slice(0, None), rows: Any = None
     ) -> Floats:
-        if self.activation == "maxout" and len(self.weights) > 1:  # the kernels lack it, so go layer by layer
+        if not has_kernel(self.activation) and len(self.weights) > 1:  # then go layer by layer
             first, rest = self._first_and_rest
-            hidden = CheckedRows(_ACTIVATIONS["maxout"](first._pass(data, n_threads, seed, rows=rows)))
+            hidden = CheckedRows(ACTIVATIONS[self.activation].numpy(first._pass(data, n_threads, seed, rows=rows)))
             return rest._pass(hidden, n_threads, None if seed is None else derive_seed(seed, "above"))
         idle = self._idle.setdefault((span.start, span.stop), [])
         try:

@@ -7,34 +7,24 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
 import thinned.torch as tt
-from thinned import distributed
-from thinned.convnet import ConvNet
-from thinned.engines.base import Examples, RowNumbers
-from thinned.engines.torch.devices import CPU, borrowed, find_device, has_bfloat16, reseed, to_tensor
-from thinned.engines.torch.net import ModuleNet, apply, batches, to_arrays, weight_layers
-from thinned.engines.torch.probes import output_parameters
-from thinned.engines.torch.stack import Stack, thinner
-from thinned.files import Arrays, prefixed, under
-from thinned.kernels.layout import Floats
-from thinned.losses import Loss
-from thinned.network import Net, Network
-from thinned.recipe import Recipe
-from thinned.seeds import derive_seed
+from thinned._support import distributed
+from thinned._support.files import prefixed, under
+from thinned._support.seeds import derive_seed
+from thinned._support.types import Arrays, Floats, RowNumbers
+from thinned.engines.base import Examples
+from thinned.engines.pytorch.devices import CPU, borrowed, find_device, has_bfloat16, reseed, to_tensor
+from thinned.engines.pytorch.net import ModuleNet, apply, batches, to_arrays, weight_layers
+from thinned.engines.pytorch.probes import output_parameters
+from thinned.engines.pytorch.stack import Stack, thinner
+from thinned.nets.convnet import ConvNet
+from thinned.nets.network import Net, Network
+from thinned.settings import Recipe
 
 _MOST_ON_DEVICE = 2**32  # bytes of data; more than that goes over batch by batch
-
-
-def _row_losses(loss: Loss, outputs: Tensor, targets: Tensor) -> Tensor:
-    if loss == "softmax":
-        return F.cross_entropy(outputs, targets.long(), reduction="none")
-    if loss == "binary":
-        return F.binary_cross_entropy_with_logits(outputs, targets, reduction="none").sum(1)
-    return (outputs - targets).square().mean(1)
 
 
 def _share(n_rows: int) -> slice:
@@ -111,7 +101,7 @@ class TorchEngine:
                 outputs = apply(
                     self._trained, X, thinner(recipe, self._seed, self._step, share.start, self._is_classic)
                 )
-            loss = (_row_losses(data.loss, outputs.float(), targets) * weights)[:n_own].sum()
+            loss = (data.loss.torch_row_losses(outputs.float(), targets) * weights)[:n_own].sum()
             self._optimizer.zero_grad()
             (loss * (distributed.n_ranks() / len(batch))).backward()  # the ranks' gradients are averaged
             for group in self._optimizer.param_groups:

@@ -1,0 +1,1 @@
+"""What every part of the package may use: types, files, seeds, threads and process groups."""

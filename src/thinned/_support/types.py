@@ -1,0 +1,26 @@
+"""The types that pass between the parts of the package."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+if TYPE_CHECKING:  # these take long to import
+    import pandas as pd
+    import pyarrow as pa
+    from scipy import sparse
+
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+RowNumbers = NDArray[np.int64]
+Arrays = dict[str, np.ndarray]  # as a model file holds them
+Json = dict[str, Any]
+PathLike = str | os.PathLike[str]
+RandomState = int | np.random.Generator | np.random.RandomState | None
+
+Matrix: TypeAlias = "np.ndarray | sparse.csr_array"  # encoded rows
+# X and y, as users give them.
+Inputs: TypeAlias = "pd.DataFrame | pa.Table | sparse.sparray | Mapping[str, object] | Sequence[object] | ArrayLike"
+Outputs: TypeAlias = "pd.Series | pd.DataFrame | ArrayLike"
