@@ -8,7 +8,8 @@ from scipy import sparse
 from thinned.engines import Examples, make_engine, new_net
 from thinned.kernels.masks import training_noise
 from thinned.nets.losses import BinaryEntropy, SoftmaxEntropy, SquaredError
-from thinned.settings import Problem, Settings, candidates
+from thinned.settings import Settings
+from thinned.settings.defaults import Problem, candidates
 
 ACTIVATIONS = {
     "relu": torch.relu,

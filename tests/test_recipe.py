@@ -4,7 +4,9 @@ import pytest
 from tests.conftest import PLAIN, make_classes, make_table
 from tests.oracle import make_recipe
 from thinned import ConvNet, DropoutClassifier
-from thinned.settings import Problem, Settings, candidates
+from thinned.settings import Settings
+from thinned.settings.defaults import Problem, candidates
+from thinned.training.run import rate_factors
 
 
 @pytest.mark.parametrize(
@@ -88,5 +90,5 @@ def test_a_rate_per_layer_sets_the_default_depth():
 )
 def test_schedules_rise_through_the_warmup_and_then_fall(schedule, expected):
     np.testing.assert_allclose(
-        make_recipe(schedule=schedule, warmup=1 / 3).rate_factors(np.arange(6), 6), expected, atol=1e-4
+        rate_factors(make_recipe(schedule=schedule, warmup=1 / 3), np.arange(6), 6), expected, atol=1e-4
     )

@@ -1,9 +1,9 @@
 """Imports point one way, and the manual's examples run."""
 
 import ast
-import doctest
-import importlib
+import graphlib
 import re
+from collections import defaultdict
 
 import pytest
 
@@ -27,21 +27,64 @@ LAYERS = [
 SOURCE = ROOT / "src" / "thinned"
 
 
-def imported_parts(path):
-    tree = ast.parse(path.read_text("utf-8"))
+TREES = {
+    ".".join(path.relative_to(SOURCE.parent).with_suffix("").parts).removesuffix(".__init__"): ast.parse(
+        path.read_text("utf-8")
+    )
+    for path in SOURCE.rglob("*.py")
+}
+
+
+def imported_names(tree):
+    """In full, like thinned.model.Model, wherever in the file the import stands."""
     for node in ast.walk(tree):
         names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
         if isinstance(node, ast.ImportFrom):
             names = [f"{node.module}.{alias.name}" for alias in node.names]
-        yield from (name.split(".")[1] for name in names if name.startswith("thinned."))
+        yield from (name for name in names if name.startswith("thinned."))
+
+
+def folder(name):
+    return name.split(".")[1]
 
 
 def test_imports_point_down():
     height = {part: -i for i, parts in enumerate(LAYERS) for part in parts}
-    for path in set(SOURCE.rglob("*.py")) - {SOURCE / "__init__.py"}:
-        own = path.relative_to(SOURCE).parts[0].removesuffix(".py")
-        for part in set(imported_parts(path)) - {own}:
-            assert height.get(part, height["report"]) < height[own], f"{path} imports {part}"  # public names sit high
+    for module in set(TREES) - {"thinned"}:
+        for part in set(map(folder, imported_names(TREES[module]))) - {folder(module)}:
+            own = height[folder(module)]
+            assert height.get(part, height["report"]) < own, f"{module} imports {part}"  # public names sit high
+
+
+def test_no_modules_import_each_other():
+    def home(name):
+        return name if name in TREES else name.rpartition(".")[0]
+
+    graph = {module: set(map(home, imported_names(tree))) - {"thinned"} for module, tree in TREES.items()}
+    graphlib.TopologicalSorter(graph).prepare()  # raises an error that lists any circle
+
+
+def test_no_private_name_is_used_across_folders():
+    def is_private(name):
+        return name.startswith("_") and not name.startswith("__") and name != "_replace"  # which named tuples have
+
+    def attributes(tree):
+        return [node for node in ast.walk(tree) if isinstance(node, ast.Attribute) and is_private(node.attr)]
+
+    owners = defaultdict(set)
+    for module in set(TREES) - {"thinned"}:
+        functions = [node.name for node in ast.walk(TREES[module]) if isinstance(node, ast.FunctionDef)]
+        assigned = [node.attr for node in attributes(TREES[module]) if ast.unparse(node.value) == "self"]
+        for name in functions + assigned:
+            owners[name].add(folder(module))
+    for module in set(TREES) - {"thinned"}:
+        assert [
+            name
+            for name in imported_names(TREES[module])
+            if is_private(name.rpartition(".")[2]) and name != "thinned._support"
+        ] == []
+        used = {node.attr for node in attributes(TREES[module])}
+        assert [name for name in used if name in owners and folder(module) not in owners[name]] == [], module
 
 
 @pytest.mark.parametrize(
@@ -53,11 +96,3 @@ def test_the_manuals_examples_run_and_its_links_lead_somewhere(page, in_tmp):
     for example in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         exec(compile(example, page.name, "exec"), names)
     assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
-
-
-@pytest.mark.parametrize(
-    "name", ["nets.convnet", "estimators.classifier", "estimators.regressor", "estimators.autoencoder"]
-)
-def test_docstring_examples(name):
-    failed, tried = doctest.testmod(importlib.import_module(f"thinned.{name}"))
-    assert (failed, tried > 0) == (0, True)

@@ -12,6 +12,7 @@ from safetensors.numpy import save_file
 from tests.conftest import PLAIN, assert_same_weights, make_classes, make_table, run_python
 from thinned import DenoisingAutoencoder, DropoutClassifier, DropoutRegressor, load
 from thinned._support import files
+from thinned.settings.declarations import DECLARATIONS
 
 FIXTURES = Path(__file__).parent / "version_1"
 X, y = make_classes()
@@ -132,6 +133,14 @@ def test_a_spoilt_file_is_refused_by_name_and_cause(saved, spoil, cause):
     spoil(saved)
     with pytest.raises(ValueError, match=f"m.thinned .*{cause}"):
         load(saved)
+
+
+def test_a_file_from_before_a_setting_existed_gets_the_value_declared_for_it(saved, monkeypatch):
+    content, arrays = files.read_container(saved, "model")
+    del content["recipe"]["momentum"], content["recipe"]["warmup"], content["settings"]["warmup"]
+    files.write_container(saved, "model", content, arrays)
+    monkeypatch.setitem(DECLARATIONS, "momentum", DECLARATIONS["momentum"]._replace(before=0.5))
+    assert (load(saved).recipe_.momentum, load(saved).recipe_.warmup) == (0.5, 0.0)
 
 
 def leaves(node):

@@ -4,7 +4,13 @@ import argparse
 import time
 from typing import Any
 
+import numpy as np
+from sklearn.datasets import load_digits
+from sklearn.model_selection import train_test_split
+
+from thinned import DropoutClassifier
 from thinned.cli.console import say, say_table
+from thinned.report import scores
 
 _DROPOUT, _DECAY = {"dropout": 0.6, "input_dropout": 0.25}, {"l2": 4e-3}
 _VARIANTS: dict[str, dict[str, Any]] = {
@@ -15,17 +21,7 @@ _VARIANTS: dict[str, dict[str, Any]] = {
 }
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the split and the nets")
-
-
 def run(options: argparse.Namespace) -> None:
-    import numpy as np
-    from sklearn.datasets import load_digits
-    from sklearn.model_selection import train_test_split
-
-    from thinned import DropoutClassifier
-    from thinned.report import scores
 
     pixels, digits = load_digits(return_X_y=True)
     X, X_test, y, y_test = train_test_split(

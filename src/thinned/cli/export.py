@@ -1,20 +1,14 @@
 """Write a model as an ONNX graph, with its encoding of the columns."""
 
 import argparse
-from pathlib import Path
 
+from thinned._support.files import is_standard_output
 from thinned.cli.console import output_taken, say
 from thinned.cli.inputs import check_outputs, read_predictive_model
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path)
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE.onnx")
+from thinned.export.graph import to_onnx
 
 
 def run(options: argparse.Namespace) -> None:
-    from thinned._support.files import is_standard_output
-    from thinned.export.graph import to_onnx
 
     check_outputs([options.output], [options.model])
     to_onnx(read_predictive_model(options.model).model, options.output)

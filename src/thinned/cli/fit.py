@@ -7,21 +7,30 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
+import numpy as np
+
+from thinned import DropoutClassifier, DropoutRegressor
 from thinned._support import distributed
+from thinned._support.files import is_standard_output, is_stream
 from thinned.cli.console import output_taken, say, say_table
 from thinned.cli.evaluate import say_scores
 from thinned.cli.inputs import (
-    add_reading_options,
+    FileInputs,
+    FileOutputs,
     as_images,
     check_outputs,
     labelled,
     read_options,
     read_test_set,
 )
-from thinned.cli.settings import add_settings, as_options, asks_for_convolutions, given_settings
+from thinned.cli.setting_options import as_options, asks_for_convolutions, given_settings
+from thinned.cli.task import infer_task, without_stray_fractions
+from thinned.data import read_dataset
+from thinned.data.table import take_rows
+from thinned.estimators import SupervisedEstimator
+from thinned.report import diagnose
+from thinned.report.diagnosis import held_out_network
 
 _MOST_COLUMNS_LISTED = 60
 _MOST_NUMBERED_CLASSES = 20
@@ -37,42 +46,7 @@ _SHOWN = (
 )
 
 
-def _column_kind(text: str) -> tuple[str, str]:
-    name, equals, kind = text.rpartition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError(f"{text!r} is not like NAME=KIND")
-    return name, kind
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("data", type=Path, help="a table, an npz or svmlight file, or a folder of images; - is standard input")
-    add("--target", action="append", metavar="COLUMN", help="the column to predict; repeat it for several")
-    add("-o", "--output", type=Path, default=Path("model.thinned"), metavar="MODEL", help="default: %(default)s")
-    add("--task", choices=["classification", "regression"], help="by default inferred from the target")
-    add(
-        "--column",
-        action="append",
-        type=_column_kind,
-        default=[],
-        metavar="NAME=KIND",
-        help="number, category, date, text or ignore",
-    )
-    add("--test", type=Path, metavar="DATA", help="held-out data to score the model on")
-    add("--tune", type=float, metavar="SECONDS", help="search for better settings for this long")
-    add("--storage", metavar="URL", help="a file or database in which searches resume, and share their trials")
-    add("--report", type=Path, metavar="FILE.html", help="write a page on how well the model fits")
-    add(
-        "--compare", action="store_true", help="in the report, also train without regularisers and with other strengths"
-    )
-    add("--checkpoint", type=Path, metavar="PATH", help="keep the state here; the same command resumes from it")
-    add("-q", "--quiet", action="store_true", help="show no progress bar")
-    add_settings(parser)
-    add_reading_options(parser)
-
-
 def run(options: argparse.Namespace) -> None:
-    from thinned._support.files import is_standard_output, is_stream
 
     for name, needed in (("compare", "report"), ("storage", "tune")):
         if getattr(options, name) and getattr(options, needed) is None:
@@ -112,10 +86,7 @@ def _process_group(options: argparse.Namespace) -> Iterator[None]:
         torch.distributed.destroy_process_group()
 
 
-def _prepare(options: argparse.Namespace) -> tuple[Any, Any, Any]:
-    from thinned import DropoutClassifier, DropoutRegressor
-    from thinned.cli.task import infer_task, without_stray_fractions
-    from thinned.data import read_dataset
+def _prepare(options: argparse.Namespace) -> tuple[SupervisedEstimator, FileInputs, FileOutputs]:
 
     reading = replace(read_options(options), column_types=dict(options.column))
     image_shape = options.image_size and (3, options.image_size, options.image_size)
@@ -151,12 +122,14 @@ def _prepare(options: argparse.Namespace) -> tuple[Any, Any, Any]:
     return DropoutClassifier(**settings), X, y
 
 
-def _train(model: Any, X: Any, y: Any, options: argparse.Namespace) -> Any:
+def _train(
+    model: SupervisedEstimator, X: FileInputs, y: FileOutputs, options: argparse.Namespace
+) -> SupervisedEstimator:
     began = time.perf_counter()
     if options.tune is None:
         model.fit(X, y)
     else:
-        from thinned import tune
+        from thinned.tuning import tune  # Optuna takes a while to import
 
         say(f"Tuning for {options.tune:g} s.")
         search = tune(model, X, y, options.tune, storage=options.storage)
@@ -180,25 +153,18 @@ def _train(model: Any, X: Any, y: Any, options: argparse.Namespace) -> Any:
     return model
 
 
-def _assess(model: Any, X: Any, y: Any, options: argparse.Namespace) -> None:
-    import numpy as np
-
-    from thinned.data.table import take_rows
-    from thinned.report import diagnose, held_out_network
+def _assess(model: SupervisedEstimator, X: FileInputs, y: FileOutputs, options: argparse.Namespace) -> None:
 
     training = X, y
     if options.test:
-        X_held, y_held = read_test_set(model, options.test, options.target, options)
+        X_held, y_held = read_test_set(model.model_, options.test, options.target, options)
         say_scores("Test", model, X_held, y_held)
     elif found := held_out_network(model):
         model, rows = found
         X_held, y_held = take_rows(X, rows), take_rows(y, rows)
         say_scores("Validation", model, X_held, y_held)
-        training = (
-            tuple(take_rows(part, np.setdiff1d(np.arange(len(y)), rows)) for part in training)
-            if options.compare
-            else training
-        )
+        others = np.setdiff1d(np.arange(len(y)), rows)
+        training = (take_rows(X, others), take_rows(y, others)) if options.compare else training
     elif options.report:
         raise ValueError("--report needs held-out rows: give --test, or leave early stopping on")
     else:

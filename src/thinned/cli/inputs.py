@@ -5,40 +5,36 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from thinned._support.files import is_standard_output, is_stream
+from thinned.data import Dataset, ReadOptions, read_dataset
+from thinned.data.cells.problems import warn
+from thinned.data.files.body import as_ranges
+from thinned.data.files.labels import whole_as_integers
+from thinned.data.names import fold
+from thinned.data.table import take_rows
+from thinned.model import Model
+from thinned.model.inputs import ArrayEncoder, InputEncoder
+from thinned.model.storage import Stored, read_model
+
+# X and y, as the readers give them.
+FileInputs: TypeAlias = pd.DataFrame | np.ndarray | sparse.csr_array
+FileOutputs: TypeAlias = pd.Series | pd.DataFrame | np.ndarray
 
 
-def _separator(text: str) -> str:
-    return {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
+def read_options(options: argparse.Namespace) -> ReadOptions:
 
-
-def add_reading_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("for ambiguous files")
-    group.add_argument("--header", action=argparse.BooleanOptionalAction, help="the first row holds the columns' names")
-    group.add_argument("--separator", type=_separator, metavar="CHAR", help="between cells; also 'tab' or 'space'")
-    group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark")
-    group.add_argument("--day-first", action="store_const", const=True, help="01/02 is the first of February")
-    group.add_argument("--month-first", dest="day_first", action="store_const", const=False, help="01/02 is in January")
-    group.add_argument("--encoding", metavar="NAME", help="the text encoding")
-    group.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
-
-
-def read_options(options: argparse.Namespace) -> Any:
-    from thinned.data import ReadOptions
-
-    return ReadOptions(
-        options.decimal,
-        options.day_first,
-        options.encoding,
-        options.sheet,
-        header=options.header,
-        separator=options.separator,
-    )
+    names = ("decimal", "day_first", "encoding", "sheet", "header", "separator")
+    return ReadOptions(**{name: getattr(options, name) for name in names})
 
 
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
     """Before any work: each output can be written, and is neither an input nor another output."""
-    from thinned._support.files import is_standard_output, is_stream
 
     if [str(path) for path in inputs].count("-") > 1 or sum(map(is_standard_output, filter(None, outputs))) > 1:
         raise ValueError("only one input and one output can be '-'")
@@ -55,17 +51,13 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None])
         for path in taken:
             is_inside = output.exists() and path.resolve() in output.resolve().parents
             is_data = is_inside and output.suffix not in (".thinned", ".html", ".csv", ".onnx", ".checkpoint")
-            if (
-                is_data
-                or output.resolve() == path.resolve()
-                or (output.exists() and path.exists() and output.samefile(path))
-            ):
+            is_linked = output.exists() and path.exists() and output.samefile(path)
+            if is_data or is_linked or output.resolve() == path.resolve():
                 raise ValueError(f"the output {output} would overwrite {path}: choose another path")
         taken.append(output)
 
 
-def read_predictive_model(path: Path) -> Any:
-    from thinned.model.storage import read_model
+def read_predictive_model(path: Path) -> Stored:
 
     stored = read_model(path)
     if stored.estimator == "DenoisingAutoencoder":
@@ -73,20 +65,19 @@ def read_predictive_model(path: Path) -> Any:
     return stored
 
 
-def reading_like(encoder: Any) -> dict[str, Any]:
+def reading_like(encoder: InputEncoder) -> dict[str, Any]:
     """The readers' arguments that make a file match what the encoder was fitted on."""
-    shape = getattr(encoder, "shape", None)
-    if shape is None:
+    if not isinstance(encoder, ArrayEncoder):
         return {"like": encoder}
+    shape = encoder.shape
     if len(shape) == 1:
         return {"like": None, "width": shape[0]}
     image_shape = shape if len(shape) == 3 else None
     return {"like": None, "image_shape": image_shape, "image_bits": encoder.image_bits, "flatten": False}
 
 
-def as_images(X: Any, shape: Sequence[int] | None = None) -> Any:
+def as_images(X: FileInputs, shape: Sequence[int] | None = None) -> FileInputs:
     """Images with their channels first. Rows of pixels take that shape, or else are taken to be square."""
-    import numpy as np
 
     if len(X.shape) == 4:
         is_as_wanted = X.shape[1:] == tuple(shape) if shape else X.shape[1] <= X.shape[3]
@@ -103,22 +94,15 @@ def as_images(X: Any, shape: Sequence[int] | None = None) -> Any:
     return X.reshape(-1, height, width, channels).transpose(0, 3, 1, 2)
 
 
-def shaped_for(encoder: Any, X: Any) -> Any:
+def shaped_for(encoder: InputEncoder, X: FileInputs) -> FileInputs:
     shape = getattr(encoder, "shape", ())
     if len(shape) == 3:
         return as_images(X, shape)
     return X[:].reshape(len(X), -1) if len(X.shape) > 2 and len(shape) < 2 else X
 
 
-def labelled(dataset: Any, path: Path) -> tuple[Any, Any]:
+def labelled(dataset: Dataset, path: Path) -> tuple[FileInputs, FileOutputs]:
     """X and y, without the rows whose target is missing."""
-    import numpy as np
-    import pandas as pd
-
-    from thinned.data.cells.problems import warn
-    from thinned.data.files.body import as_ranges
-    from thinned.data.files.labels import whole_as_integers
-    from thinned.data.table import take_rows
 
     X, y, _ = dataset
     if y is None:
@@ -133,20 +117,18 @@ def labelled(dataset: Any, path: Path) -> tuple[Any, Any]:
     return take_rows(X, rows), whole_as_integers(take_rows(y, rows))
 
 
-def read_test_set(model: Any, path: Path, target: Sequence[str] | None, options: argparse.Namespace) -> tuple[Any, Any]:
+def read_test_set(
+    model: Model, path: Path, target: Sequence[str] | None, options: argparse.Namespace
+) -> tuple[FileInputs, FileOutputs]:
     """Read as the training data was, with labels spelt as the model spells them."""
-    import numpy as np
 
-    from thinned.data import read_dataset
-    from thinned.data.names import fold
-
-    target, reading = target or model.target_names_, read_options(options)
-    classes = getattr(model, "classes_", np.empty(0))
+    target, reading = target or model.targets.names, read_options(options)
+    classes = getattr(model.targets, "classes", np.empty(0))
     has_names = classes.dtype.kind in "OUb"
     if has_names and target:
         reading = replace(reading, column_types=dict.fromkeys(target, "category"))
-    X, y = labelled(read_dataset(path, target, options=reading, part="test", **reading_like(model.encoder_)), path)
+    X, y = labelled(read_dataset(path, target, options=reading, part="test", **reading_like(model.encoder)), path)
     if has_names:
         spellings = {fold(str(label)): label for label in classes} | {str(label): label for label in classes}
         y = np.array([spellings.get(str(label), spellings.get(fold(str(label)), label)) for label in y], object)
-    return shaped_for(model.encoder_, X), y
+    return shaped_for(model.encoder, X), y

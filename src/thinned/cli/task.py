@@ -1,11 +1,10 @@
 """Whether a target holds classes or amounts. That depends on the data, and not on the format of its file."""
 
-from typing import Any, NamedTuple
-
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from thinned.cli.inputs import FileInputs, FileOutputs
 from thinned.data.cells.problems import warn
 from thinned.data.columns.scaling import WIDE
 from thinned.data.files.body import as_ranges
@@ -15,12 +14,8 @@ from thinned.data.table import take_rows
 _MOST_SLIPS = 0.02  # of the rows
 
 
-class Task(NamedTuple):
-    name: str
-    reason: str
-
-
-def infer_task(X: Any, y: Any) -> Task:
+def infer_task(X: FileInputs, y: FileOutputs) -> tuple[str, str]:
+    """The task, and the reason for it."""
     values = np.asarray(y)
     distinct = pd.unique(values.ravel())
     if values.ndim > 1:
@@ -30,10 +25,10 @@ def infer_task(X: Any, y: Any) -> Task:
     else:
         has_classes = True
     reason = f"{len(distinct):,} distinct values in the target; see --task"
-    return Task("classification" if has_classes else "regression", reason)
+    return "classification" if has_classes else "regression", reason
 
 
-def without_stray_fractions(X: Any, y: Any) -> tuple[Any, Any]:
+def without_stray_fractions(X: FileInputs, y: FileOutputs) -> tuple[FileInputs, FileOutputs]:
     """A few fractions among numbered classes are slips, which must not turn the task into regression."""
     values = np.asarray(y)
     if values.ndim > 1 or values.dtype.kind != "f" or not 0 < np.mean(values % 1 != 0) <= _MOST_SLIPS:
@@ -49,7 +44,7 @@ def without_stray_fractions(X: Any, y: Any) -> tuple[Any, Any]:
     return take_rows(X, rows), classes
 
 
-def _number_classes(X: Any, distinct: np.ndarray) -> bool:
+def _number_classes(X: FileInputs, distinct: np.ndarray) -> bool:
     """Whether these whole numbers stand for classes: they are few, or count the classes of images or documents."""
     n_rows = X.shape[0]
     if len(distinct) <= min(MOST_NUMBERED_CLASSES, n_rows // 2):

@@ -1,7 +1,6 @@
 """A fitted model as an ONNX graph, from raw columns to predictions."""
 
 import json
-from typing import Any
 
 import numpy as np
 
@@ -9,11 +8,12 @@ from thinned._support.files import replacing
 from thinned._support.types import PathLike
 from thinned.export.builder import Builder
 from thinned.export.encoding import encode
-from thinned.model.fitted import Model
+from thinned.model import Model
 from thinned.model.targets import Classes, Values
 from thinned.nets.activations import ACTIVATIONS
 from thinned.nets.convnet import ConvNet
 from thinned.nets.losses import Loss
+from thinned.nets.network import Net
 from thinned.settings import Recipe
 
 _MOST_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the nodes
@@ -37,7 +37,7 @@ def to_onnx(model: Model, path: PathLike) -> None:
         temporary.write_bytes(node.model(metadata).SerializeToString())
 
 
-def _network(node: Builder, network: Any, recipe: Recipe, x: str) -> str:
+def _network(node: Builder, network: Net, recipe: Recipe, x: str) -> str:
     convolutions = recipe.network.convolutions() if isinstance(recipe.network, ConvNet) else []
     layers = list(zip(network.weights, network.biases, strict=True))
     for i, (weights, bias) in enumerate(layers):

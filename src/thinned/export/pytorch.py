@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from thinned.engines.pytorch.stack import Stack
-from thinned.model.fitted import Model
+from thinned.model import Model
 from thinned.model.targets import Values
 from thinned.nets.losses import ClassLoss
 from thinned.nets.network import Network

@@ -1,15 +1,21 @@
 """A model file: the fitted model, and the estimator that it belongs to."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from thinned._support.files import read_container, write_container
-from thinned._support.types import PathLike
-from thinned.model.fitted import Model
-from thinned.model.targets import Classes
-from thinned.settings import check
+from thinned._support.files import prefixed, read_container, under, write_container
+from thinned._support.types import Arrays, Json, PathLike
+from thinned.data import Encoder
+from thinned.engines import net_from_arrays
+from thinned.model.calibration import Calibration
+from thinned.model.inputs import ArrayEncoder, input_shape
+from thinned.model.model import HISTORY_COLUMNS, Model
+from thinned.model.targets import Classes, Values
+from thinned.nets.convnet import ConvNet
+from thinned.settings import Recipe, check
+from thinned.settings.recipe import completed
 
 _HAS_CLASSES = {"DropoutClassifier": True, "DropoutRegressor": False, "DenoisingAutoencoder": False}
 _NOT_SAVED = {"init": None, "checkpoint": None}
@@ -17,40 +23,41 @@ _NOT_SAVED = {"init": None, "checkpoint": None}
 
 class Stored(NamedTuple):
     estimator: str  # the name of its class
-    settings: dict[str, Any]
+    settings: Json
     model: Model
 
 
-def _plain(value: Any) -> Any:
-    """A setting as JSON holds it."""
-    if isinstance(value, Mapping):
-        return {"items": [[_plain(key), _plain(item)] for key, item in value.items()]}
-    if isinstance(value, list | tuple | np.ndarray):
-        return [_plain(item) for item in value]
-    value = value.item() if isinstance(value, np.generic) else value
-    return value if isinstance(value, str | int | float) else None
-
-
-def _setting(stored: Any) -> Any:
-    if isinstance(stored, dict):
-        return dict(stored["items"])
-    return tuple(stored) if isinstance(stored, list) else stored
-
-
 def write_model(path: PathLike, stored: Stored) -> None:
-    content, arrays = stored.model.state()
+    model = stored.model
+    encoder, encoder_arrays = model.encoder.state()
     settings = stored.settings | _NOT_SAVED | {"device": str(stored.settings["device"])}
-    content |= {"estimator": stored.estimator, "settings": {name: _plain(value) for name, value in settings.items()}}
+    content = {
+        "recipe": model.recipe.to_json(),
+        "encoder": {"kind": "table" if isinstance(model.encoder, Encoder) else "array", **encoder},
+        "targets": model.targets.to_json(),
+        "best_epochs": model.best_epochs,
+        "seed": model.seed,
+        "estimator": stored.estimator,
+        "settings": {name: _setting_to_json(value) for name, value in settings.items()},
+    }
+    arrays = (
+        {"history": model.history}
+        | prefixed("encoder", encoder_arrays)
+        | prefixed("calibration", vars(model.calibration))
+    )
+    for member, (network, state) in enumerate(zip(model.networks, model.states, strict=True)):
+        arrays |= prefixed(f"network.{member}", network.arrays()) | prefixed(f"optimizer.{member}", state or {})
     write_container(path, "model", content, arrays)
 
 
-def read_model(path: PathLike, network: Any = None) -> Stored:
+def read_model(path: PathLike, network: Callable[..., object] | None = None) -> Stored:
+    """`network` is the user's own, if the model was built from one."""
     content, arrays = read_container(path, "model")
     try:
         needs_network = content["recipe"]["network"] == "module"
         if needs_network == (network is not None):
-            model = Model.from_state(content, arrays, network)
-            settings = {name: _setting(value) for name, value in content["settings"].items()}
+            model = _model_from(content, arrays, network)
+            settings = {name: _setting_from_json(value) for name, value in content["settings"].items()}
             settings |= _NOT_SAVED | {"network": model.recipe.network}
             check(**settings)
             if _HAS_CLASSES[content["estimator"]] != isinstance(model.targets, Classes):
@@ -63,3 +70,43 @@ def read_model(path: PathLike, network: Any = None) -> Stored:
     if needs_network:
         raise ValueError(f"{path} holds the weights of your own module: pass the function that builds it, as network=")
     raise ValueError(f"network= is not allowed: {path} describes its own net")
+
+
+def _model_from(content: Json, arrays: Arrays, network: Callable[..., object] | None) -> Model:
+    described = content["recipe"]["network"]
+    recipe = Recipe.build(completed(content["recipe"]) | {"network": network or (described and ConvNet(**described))})
+    encoder_class = Encoder if content["encoder"]["kind"] == "table" else ArrayEncoder
+    encoder = encoder_class.from_state(content["encoder"], under("encoder", arrays))
+    targets = (Classes if "classes" in content["targets"] else Values).from_json(content["targets"])
+    best_epochs = list(map(int, content["best_epochs"]))
+    members = range(len(best_epochs))
+    networks = [
+        net_from_arrays(recipe, input_shape(encoder), targets.n_outputs, under(f"network.{i}", arrays)) for i in members
+    ]
+    states = [under(f"optimizer.{i}", arrays) or None for i in members]
+    counters = [state[name] for state in states if state for name in ("seed", "step")]
+    if not all(each.dtype == np.uint64 and each.shape == () and each < 2**63 for each in counters):
+        raise ValueError("the optimiser's seed or step is invalid")
+    history, calibration = arrays["history"], Calibration(**under("calibration", arrays))
+    if not networks or history.shape[1:] != (len(HISTORY_COLUMNS),) or not np.isfinite(history[:, :2]).all():
+        raise ValueError("the networks or their history are missing")
+    n_spreads = targets.n_outputs if len(calibration.noise) and isinstance(targets, Values) else 0
+    found = calibration.scores.shape[1:], calibration.noise.shape, calibration.gain.shape
+    if found != ((max(n_spreads, 1),), (n_spreads,), (n_spreads,)):
+        raise ValueError("the calibration does not match the outputs")
+    return Model(recipe, encoder, targets, networks, history, best_epochs, states, int(content["seed"]), calibration)
+
+
+def _setting_to_json(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {"items": [[_setting_to_json(key), _setting_to_json(item)] for key, item in value.items()]}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_setting_to_json(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, str | int | float) else None
+
+
+def _setting_from_json(stored: object) -> object:
+    if isinstance(stored, dict):
+        return dict(stored["items"])
+    return tuple(stored) if isinstance(stored, list) else stored

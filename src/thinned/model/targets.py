@@ -2,31 +2,30 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from pandas.api.types import infer_dtype
 from scipy import sparse
 
-from thinned._support.types import Doubles
+from thinned._support.types import Doubles, Json, Outputs
 from thinned.data.table import as_rows, column_names
 from thinned.nets.losses import BinaryEntropy, ClassLoss, Loss, SoftmaxEntropy, SquaredError
 
 _MOST_SHOWN = 10
 
 
-def _target_names(y: Any) -> tuple[str, ...] | None:
+def _target_names(y: Outputs) -> tuple[str, ...] | None:
     names = column_names(as_rows(y)) or (getattr(y, "name", ""),)
     return names if all(name and isinstance(name, str) for name in names) else None
 
 
-def _as_array(y: Any) -> NDArray[Any]:
+def _as_array(y: Outputs) -> np.ndarray:
     """y with one axis, or with two if it has several columns. It has no gaps."""
     if y is None:
         raise ValueError("this estimator requires y to be passed, but the target y is None")
-    array = y.toarray() if sparse.issparse(y) else np.asarray(y)
+    array = y.toarray() if isinstance(y, sparse.sparray | sparse.spmatrix) else np.asarray(y)
     if not array.dtype.isnative:  # as an npz file may hold it; pandas can't hash that
         array = array.astype(array.dtype.newbyteorder())
     if array.dtype.kind == "U" and isinstance(y, list | tuple):
@@ -46,7 +45,7 @@ def _as_array(y: Any) -> NDArray[Any]:
     return array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
 
 
-def _sorted_labels(labels: NDArray[Any]) -> NDArray[Any]:
+def _sorted_labels(labels: np.ndarray) -> np.ndarray:
     labels = labels.astype(object) if labels.dtype.kind == "T" else labels  # a StringDType has no name to save
     try:
         return np.sort(pd.unique(labels)).astype(labels.dtype)
@@ -59,12 +58,12 @@ def _sorted_labels(labels: NDArray[Any]) -> NDArray[Any]:
 class Classes:
     """Labels. Two classes need one output; so does each label of a multilabel target."""
 
-    classes: NDArray[Any]
+    classes: np.ndarray
     is_multilabel: bool = False
     names: tuple[str, ...] | None = None
 
     @classmethod
-    def fit(cls, y: Any, classes: Any = None) -> "Classes":
+    def fit(cls, y: Outputs, classes: ArrayLike | None = None) -> "Classes":
         array = _as_array(y)
         if array.ndim == 2:
             return cls(np.arange(array.shape[1]), True, _target_names(y))
@@ -83,7 +82,7 @@ class Classes:
     def n_outputs(self) -> int:
         return 1 if len(self.classes) == 2 and not self.is_multilabel else len(self.classes)
 
-    def encode(self, y: Any) -> NDArray[Any]:
+    def encode(self, y: Outputs) -> np.ndarray:
         array = _as_array(y)
         if self.is_multilabel or array.ndim == 2:
             if not self.is_multilabel or array.shape[1:] != self.classes.shape:
@@ -96,7 +95,7 @@ class Classes:
         numbers = self.numbers(array, "y")
         return numbers.astype(np.float32)[:, None] if self.n_outputs == 1 else numbers.astype(np.int32)
 
-    def numbers(self, labels: Any, source: str) -> NDArray[np.intp]:
+    def numbers(self, labels: np.ndarray, source: str) -> NDArray[np.intp]:
         """Each label's position among the classes."""
         codes, distinct = pd.factorize(np.asarray(labels))
         positions = {label: position for position, label in enumerate(self.classes.tolist())}
@@ -105,11 +104,11 @@ class Classes:
             raise ValueError(f"{source} has labels {unknown[:_MOST_SHOWN]} that are not among the classes {known}")
         return np.array([positions[label] for label in distinct.tolist()], np.intp)[codes]
 
-    def predictions(self, outputs: NDArray[Any]) -> Doubles:
+    def predictions(self, outputs: np.ndarray) -> Doubles:
         """A probability for each class."""
         return self.loss.link(np.hstack([-outputs, outputs]) if self.n_outputs == 1 else outputs)
 
-    def are_right(self, probabilities: Doubles, y: Any) -> NDArray[np.bool_]:
+    def are_right(self, probabilities: Doubles, y: Outputs) -> NDArray[np.bool_]:
         """Whether each row's predicted label, or all its labels, are the true ones. An unknown label never is."""
         truth, predicted = _as_array(y), self.labels(probabilities)
         if truth.shape != predicted.shape:
@@ -118,14 +117,18 @@ class Classes:
             self.numbers(truth, "y")  # which explains that numbers are not texts
         return (truth.astype(object) == predicted.astype(object)).reshape(len(truth), -1).all(axis=1)
 
-    def membership(self, targets: NDArray[Any]) -> NDArray[np.bool_]:
+    def decode(self, targets: np.ndarray) -> NDArray[np.bool_]:
         """Encoded targets in the shape of `predictions`."""
         return targets > 0 if self.is_multilabel else targets.reshape(-1, 1) == np.arange(len(self.classes))
 
-    def labels(self, probabilities: Doubles) -> NDArray[Any]:
+    def prediction_losses(self, predictions: Doubles, truth: Doubles) -> Doubles:
+        """Each row's, from the shapes that `predictions` and `decode` give. There, two classes have two columns."""
+        return (self.loss if self.is_multilabel else SoftmaxEntropy()).prediction_losses(predictions, truth)
+
+    def labels(self, probabilities: Doubles) -> np.ndarray:
         return (probabilities > 0.5).astype(int) if self.is_multilabel else self.classes[probabilities.argmax(axis=1)]
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> Json:
         kind = self.classes.dtype.kind
         labels = self.classes.astype(str) if kind in "MS" else self.classes
         plain = [label.item() if isinstance(label, np.generic) else label for label in labels.tolist()]
@@ -135,7 +138,7 @@ class Classes:
         return {"classes": plain, "dtype": dtype, "is_multilabel": self.is_multilabel, "names": self.names}
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Classes":
+    def from_json(cls, stored: Json) -> "Classes":
         if np.dtype(stored["dtype"]).itemsize > 16:
             raise ValueError("the type of the classes is invalid")
         classes = np.array(stored["classes"], stored["dtype"])
@@ -153,7 +156,7 @@ class Values:
     names: tuple[str, ...] | None = None
 
     @classmethod
-    def fit(cls, y: Any, standardize: bool) -> "Values":
+    def fit(cls, y: Outputs, standardize: bool) -> "Values":
         values = cls._columns(y)
         if not standardize or not len(values):
             return cls(np.zeros(values.shape[1]), np.ones(values.shape[1]), _target_names(y))
@@ -161,7 +164,7 @@ class Values:
         return cls(values.mean(axis=0), np.where(deviation > 0, deviation, 1.0), _target_names(y))
 
     @staticmethod
-    def _columns(y: Any) -> Doubles:
+    def _columns(y: Outputs) -> Doubles:
         array = _as_array(y)
         try:
             values = array.astype(np.float64)
@@ -177,26 +180,34 @@ class Values:
     def n_outputs(self) -> int:
         return len(self.offset)
 
-    @property
-    def suffixes(self) -> list[str]:
-        """What tells the outputs apart in the names of columns."""
-        return [f"_{name}" for name in self.names or range(self.n_outputs)] if self.n_outputs > 1 else [""]
+    def named_columns(self, parts: Mapping[str, Doubles]) -> dict[str, np.ndarray]:
+        """A column for each output of each part. With several outputs, a column's name ends in its output's."""
+        suffixes = [f"_{name}" for name in self.names or range(self.n_outputs)] if self.n_outputs > 1 else [""]
+        return {name + suffix: values[:, j] for j, suffix in enumerate(suffixes) for name, values in parts.items()}
 
-    def encode(self, y: Any) -> NDArray[Any]:
+    def encode(self, y: Outputs) -> np.ndarray:
         values = self._columns(y)
         if values.shape[1] != self.n_outputs:
             raise ValueError(f"y has {values.shape[1]} columns, but the model predicts {self.n_outputs}")
         return ((values - self.offset) / self.scale).astype(np.float32)
 
-    def predictions(self, outputs: NDArray[Any]) -> Doubles:
+    def predictions(self, outputs: np.ndarray) -> Doubles:
         """Of shape (rows, outputs), in y's units."""
-        return self.loss.link(outputs) * self.scale + self.offset
+        return self.decode(self.loss.link(outputs))
 
-    def to_json(self) -> dict[str, Any]:
+    def decode(self, targets: np.ndarray) -> Doubles:
+        """Encoded targets in y's units."""
+        return targets * self.scale + self.offset
+
+    def prediction_losses(self, predictions: Doubles, truth: Doubles) -> Doubles:
+        """Each row's, in the units of training."""
+        return self.loss.prediction_losses((predictions - self.offset) / self.scale, (truth - self.offset) / self.scale)
+
+    def to_json(self) -> Json:
         return {"offset": self.offset.tolist(), "scale": self.scale.tolist(), "names": self.names}
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Values":
+    def from_json(cls, stored: Json) -> "Values":
         offset, scale = np.array([stored["offset"], stored["scale"]], np.float64)
         if offset.ndim != 1 or not np.isfinite([offset, scale]).all():
             raise ValueError("the target's scaling is invalid")

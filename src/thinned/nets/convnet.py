@@ -15,14 +15,16 @@ class ConvNet:
 
     Parameters
     ----------
-    channels : sequence of int
+    channels : sequence of int, default=(32, 64, 128)
         Output channels of each convolution.
-    kernel, stride : int, or one per convolution
-        Convolutions are padded, so that only their stride shrinks the image.
-    pooling : int, or one per convolution
+    kernel : int or sequence of int, default=3
+        The side of the kernels: one for all convolutions, or one for each.
+    pooling : int or sequence of int, default=2
         The window of the max-pooling, whose stride is 2. A window of 1 means no pooling.
-    dense : sequence of int
+    dense : sequence of int, default=(256,)
         Units of each dense layer.
+    stride : int or sequence of int, default=1
+        Convolutions are padded, so that only their stride shrinks the image.
 
     Examples
     --------

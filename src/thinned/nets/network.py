@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice, pairwise, product
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from thinned._support.seeds import derive_seed
-from thinned._support.types import Arrays, Floats, Matrix
+from thinned._support.types import Arrays, Floats, Inputs, Matrix, RowNumbers
 from thinned.kernels.rows import CheckedRows
 from thinned.kernels.team import share_out
 from thinned.kernels.tiles import Tiles, ceil_div
@@ -25,6 +25,19 @@ _ROWS_PER_TASK = 512
 class Net(Protocol):
     """What the code above the engines needs from any fitted net. X is already encoded."""
 
+    @property
+    def encode(self) -> Callable[[Inputs], Matrix] | None:
+        """Turns the data that an estimator takes into this net's inputs."""
+
+    @property
+    def weights(self) -> list[Floats]: ...
+
+    @property
+    def biases(self) -> list[Floats]: ...
+
+    def activations(self, X: Inputs, layer: int) -> Floats:
+        """A hidden layer's values, for X as `encode` takes it."""
+
     def outputs(self, X: Matrix, n_threads: int = 1) -> Floats:
         """The last layer's sums, of shape (rows, outputs), with dropout off."""
 
@@ -37,20 +50,29 @@ class Net(Protocol):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Network:
-    """A fitted fully connected net.
+    """A fitted fully connected net: one of an estimator's ``networks_``.
 
-    Attributes
+    Parameters
     ----------
     weights : list of ndarray of shape (inputs, outputs)
         As used to predict, so under classic scaling they are already multiplied by 1 - p. Read-only.
     biases : list of ndarray of shape (outputs,)
+        One for each layer of weights.
     activation : str
         Of the hidden layers.
     rates : sequence of float
         The dropout rate on each layer's inputs.
-    noise : {"bernoulli", "gaussian"}
-    encode : callable or None
+    noise : {"bernoulli", "gaussian"}, default="bernoulli"
+        The kind of dropout.
+    encode : callable, default=None
         Turns the data that an estimator takes into this net's inputs.
+
+    Examples
+    --------
+    >>> from thinned import DropoutRegressor
+    >>> network = DropoutRegressor((8,), max_iter=1).fit([[0], [1], [2]], [0, 1, 2]).networks_[0]
+    >>> network.activations([[1], [2]], layer=0).shape
+    (2, 8)
     """
 
     weights: list[Floats]
@@ -58,7 +80,7 @@ class Network:
     activation: str
     rates: Sequence[float]
     noise: str = "bernoulli"
-    encode: Callable[[Any], Matrix] | None = None
+    encode: Callable[[Inputs], Matrix] | None = None
     _idle: dict[tuple[int, int], list[Workspace]] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -76,7 +98,7 @@ class Network:
     def __repr__(self) -> str:
         return f"Network({'-'.join(map(str, self.sizes))}, {self.activation})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Network, (self.weights, self.biases, self.activation, self.rates, self.noise, self.encode)
 
     @property
@@ -101,16 +123,30 @@ class Network:
             data, span = CheckedRows(*self._passes(data, n_threads, [None], slice(0, 1))), slice(1, None)
         yield from self._passes(data, n_threads, seeds, span)
 
-    def activations(self, X: Any, layer: int) -> Floats:
-        """A hidden layer's values, of shape (rows, units), with dropout off.
+    def activations(self, X: Inputs, layer: int) -> Floats:
+        """Give a hidden layer's values, with dropout off.
 
-        X is data as the estimator takes it. Layer 0 is the first hidden layer and -1 the last.
+        Parameters
+        ----------
+        X : like the X of the estimator's ``fit``
+            The rows to pass through the net.
+        layer : int
+            0 is the first hidden layer, and -1 the last.
+
+        Returns
+        -------
+        ndarray of shape (rows, units)
+            After the activation.
         """
+        return self.hidden_values(self.encode(X) if self.encode else X, layer)
+
+    def hidden_values(self, X: Matrix, layer: int) -> Floats:
+        """The same for encoded X."""
         n_hidden = len(self.weights) - 1
         if not -n_hidden <= layer < n_hidden:
             raise ValueError(f"layer={layer!r} is out of range: the net has {n_hidden} hidden layers, counted from 0")
         lower = self.layers(slice(layer % n_hidden + 1))
-        return ACTIVATIONS[self.activation].numpy(lower.outputs(self.encode(X) if self.encode else X))
+        return ACTIVATIONS[self.activation].numpy(lower.outputs(X))
 
     def layers(self, span: slice) -> "Network":
         """The net made of some consecutive layers."""
@@ -149,7 +185,12 @@ class Network:
             yield from (np.concatenate(parts[first : first + n_parts]) for first in range(0, len(parts), n_parts))
 
     def _pass(
-        self, data: CheckedRows, n_threads: int, seed: int | None, span: slice = slice(0, None), rows: Any = None
+        self,
+        data: CheckedRows,
+        n_threads: int,
+        seed: int | None,
+        span: slice = slice(0, None),
+        rows: RowNumbers | None = None,
     ) -> Floats:
         if not has_kernel(self.activation) and len(self.weights) > 1:  # then go layer by layer
             first, rest = self._first_and_rest

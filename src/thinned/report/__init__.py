@@ -1,7 +1,7 @@
 """What regularisation did to a model: measurements, a verdict, plots and a page."""
 
-from thinned.report.diagnosis import Diagnosis, diagnose, held_out_network
+from thinned.report.diagnosis import Diagnosis, diagnose
 from thinned.report.metrics import scores
 from thinned.report.units import co_adaptation, layer_statistics
 
-__all__ = ["Diagnosis", "co_adaptation", "diagnose", "held_out_network", "layer_statistics", "scores"]
+__all__ = ["Diagnosis", "co_adaptation", "diagnose", "layer_statistics", "scores"]

@@ -1,40 +1,33 @@
 """Scores of a fitted model on labelled rows."""
 
 import warnings
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from scipy.special import xlogy
+from sklearn import metrics
 
-from thinned._support.types import Doubles, Matrix
-from thinned.estimators.supervised import SupervisedEstimator
-from thinned.model.ensemble import Ensemble
-from thinned.model.targets import Classes, Values
-
-_LEAST_PROBABILITY = 1e-15
+from thinned._support.types import Doubles, Inputs, Matrix, Outputs
+from thinned.estimators import SupervisedEstimator
+from thinned.model import Model
+from thinned.model.targets import Classes
+from thinned.training.encoding import check_same_rows
 
 
 class Evaluation(NamedTuple):
     """A model's predictions beside the truth, both with a column per class or output."""
 
-    ensemble: Ensemble
+    model: Model
+    n_jobs: int | None
     X: Matrix  # encoded
-    targets: NDArray[Any]  # encoded
+    targets: np.ndarray  # encoded
     truth: Doubles
     predictions: Doubles
     n_unknown: int  # rows left out, whose label the model has never seen
 
     def row_losses(self, predictions: Doubles) -> Doubles:
         """In the units of the history: cross-entropy, or squared error on the standardised target."""
-        coder = self.ensemble.targets
-        if isinstance(coder, Values):
-            return np.square((predictions - self.truth) / coder.scale).mean(axis=1)
-        losses = -xlogy(self.truth, np.maximum(predictions, _LEAST_PROBABILITY))
-        if coder.is_multilabel:
-            losses -= xlogy(1 - self.truth, np.maximum(1 - predictions, _LEAST_PROBABILITY))
-        return losses.sum(axis=1)
+        return self.model.targets.prediction_losses(predictions, self.truth)
 
     @property
     def loss(self) -> float:
@@ -46,53 +39,73 @@ class Evaluation(NamedTuple):
         return float(self.row_losses(self.truth.mean(axis=0, keepdims=True)).mean())
 
 
-def evaluate(model: SupervisedEstimator, X: Any, y: Any) -> Evaluation:
-    if not isinstance(model, SupervisedEstimator):
-        raise TypeError(f"model must be a DropoutClassifier or DropoutRegressor, got {type(model).__name__}")
-    ensemble, encoded, n_unknown = model._ensemble, model._encode(X), 0
-    coder = ensemble.targets
-    if encoded.shape[0] != np.shape(y)[0] or not encoded.shape[0]:
-        raise ValueError(f"X has {encoded.shape[0]} rows and y has {np.shape(y)[0]}: they need the same, above 0")
-    if isinstance(coder, Classes) and not coder.is_multilabel:
+def evaluate(estimator: SupervisedEstimator, X: Inputs, y: Outputs) -> Evaluation:
+    if not isinstance(estimator, SupervisedEstimator):
+        raise TypeError(f"model must be a DropoutClassifier or DropoutRegressor, got {type(estimator).__name__}")
+    model, n_unknown = estimator.model_, 0
+    encoded = model.encoder.transform(X)
+    check_same_rows(encoded.shape[0], np.shape(y)[0])
+    if isinstance(model.targets, Classes) and not model.targets.is_multilabel:
         labels = pd.Series(np.ravel(y))
-        is_unknown = (~labels.isin(coder.classes.tolist()) & labels.notna()).to_numpy()
+        is_unknown = (~labels.isin(model.targets.classes.tolist()) & labels.notna()).to_numpy()
         if 0 < (n_unknown := int(is_unknown.sum())) < len(labels):
             example = labels[is_unknown].iloc[0]
             warnings.warn(f"{n_unknown} rows have labels that training lacked, such as {example!r}", stacklevel=3)
             encoded, y = encoded[np.flatnonzero(~is_unknown)], np.ravel(y)[~is_unknown]
-    targets = coder.encode(y)
-    truth = coder.membership(targets).astype(float) if isinstance(coder, Classes) else coder.predictions(targets)
-    return Evaluation(ensemble, encoded, targets, truth, ensemble.mean(encoded), n_unknown)
+    targets = model.targets.encode(y)
+    truth, predictions = model.targets.decode(targets).astype(float), model.predict(encoded, estimator.n_jobs)
+    return Evaluation(model, estimator.n_jobs, encoded, targets, truth, predictions, n_unknown)
 
 
-def scores(model: SupervisedEstimator, X: Any, y: Any) -> dict[str, float]:
-    """Accuracy, error and log loss, with top-5 error above five classes; or RMSE, MAE and R².
+def scores(model: SupervisedEstimator, X: Inputs, y: Outputs) -> dict[str, float]:
+    """Score a fitted model.
 
-    A row whose label the model has never seen counts as an error, and is left out of the log loss.
+    Parameters
+    ----------
+    model : DropoutClassifier or DropoutRegressor
+        It must be fitted.
+    X : like the X of ``fit``
+        The rows to predict.
+    y : array-like of shape (rows,) or (rows, outputs)
+        Their true labels or values. A label that the model has never seen counts as an error, and is left out of the
+        log loss.
+
+    Returns
+    -------
+    dict
+        ``rows``. For a classifier, ``accuracy``, ``error`` and ``log_loss``, with ``top5_error`` above five classes or
+        ``label_error`` for a multilabel target. For a regressor, ``rmse``, ``mae`` and ``r2``.
+
+    Examples
+    --------
+    >>> from thinned import DropoutRegressor
+    >>> X, y = [[0], [1], [2]], [0, 1, 2]
+    >>> list(scores(DropoutRegressor((8,), max_iter=1).fit(X, y), X, y))
+    ['rows', 'rmse', 'mae', 'r2']
     """
     return summarize(evaluate(model, X, y))
 
 
 def summarize(evaluation: Evaluation) -> dict[str, float]:
-    ensemble, _, _, truth, predictions, n_unknown = evaluation
-    n_rows = len(truth) + n_unknown
-    if isinstance(ensemble.targets, Values):
-        errors, variance = predictions - truth, truth.var(axis=0)
-        r2 = 1 - float((np.square(errors).mean(axis=0) / variance).mean()) if variance.all() else np.nan
+    targets, truth, predictions = evaluation.model.targets, evaluation.truth, evaluation.predictions
+    n_rows = len(truth) + evaluation.n_unknown
+    if not isinstance(targets, Classes):
         return {
             "rows": n_rows,
-            "rmse": float(np.square(errors).mean() ** 0.5),
-            "mae": float(np.abs(errors).mean()),
-            "r2": r2,
+            "rmse": metrics.mean_squared_error(truth, predictions) ** 0.5,
+            "mae": metrics.mean_absolute_error(truth, predictions),
+            "r2": metrics.r2_score(truth, predictions) if truth.var(axis=0).all() else np.nan,
         }
-    if ensemble.targets.is_multilabel:
-        is_wrong = (predictions > 0.5) != truth
-        right, extra = ~is_wrong.any(axis=1), {"label_error": float(is_wrong.mean())}
+    extra = {}
+    if targets.is_multilabel:
+        is_right = ((predictions > 0.5) == truth).all(axis=1)
+        extra["label_error"] = metrics.hamming_loss(truth, predictions > 0.5)
     else:
-        right = predictions.argmax(axis=1) == truth.argmax(axis=1)
-        rank = (predictions >= (predictions * truth).sum(axis=1, keepdims=True)).sum(axis=1)
-        extra = {"top5_error": float(n_rows - np.sum(right | (rank <= 5))) / n_rows} if truth.shape[1] > 5 else {}
-    n_right = int(right.sum())
+        is_right = predictions.argmax(axis=1) == truth.argmax(axis=1)
+    if not targets.is_multilabel and len(targets.classes) > 5:
+        rank = (predictions >= (predictions * truth).sum(axis=1, keepdims=True)).sum(axis=1)  # ties count against it
+        extra["top5_error"] = float(n_rows - np.sum(is_right | (rank <= 5))) / n_rows
+    n_right = int(is_right.sum())
     return {
         "rows": n_rows,
         "accuracy": n_right / n_rows,

@@ -3,10 +3,11 @@
 import io
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import XAxis, YAxis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
@@ -29,7 +30,7 @@ def png(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
-def log_scale(axis: Any) -> None:
+def log_scale(axis: XAxis | YAxis) -> None:
     """With plain numbers on the ticks."""
     axis.axes.set(**{f"{axis.axis_name}scale": "log"})
     low, high = axis.get_view_interval()
@@ -68,7 +69,7 @@ def features(axes: Axes, images: np.ndarray) -> None:
     axes.set_axis_off()
 
 
-def grid(axes: Axes, table: Any, title: str, digits: str = ".3g") -> None:
+def grid(axes: Axes, table: pd.DataFrame, title: str, digits: str = ".3g") -> None:
     """A frame of numbers as shaded cells; darker is higher."""
     values = table.to_numpy(float)
     axes.imshow(values, cmap="Blues", aspect="auto")

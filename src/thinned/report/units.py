@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from thinned._support.types import Matrix
-from thinned.estimators.supervised import SupervisedEstimator
-from thinned.nets.network import Network
+from thinned._support.types import Inputs, Matrix, Outputs
+from thinned.engines import net_from_arrays
+from thinned.estimators import SupervisedEstimator
+from thinned.estimators.base import NetworkEstimator
+from thinned.model import Model
 from thinned.report.metrics import Evaluation, evaluate
 
 _MOST_ROWS, _MOST_IMAGES = 2000, 256
@@ -26,9 +28,11 @@ def sample_rows(X: Matrix) -> np.ndarray:
     return np.sort(np.random.default_rng(0).permutation(X.shape[0])[:count])
 
 
-def hidden_layers(network: Any, encoded: Matrix) -> list[HiddenLayer]:
-    if callable(getattr(getattr(network, "recipe", None), "network", None)):
+def hidden_layers(model: Model, encoded: Matrix) -> list[HiddenLayer]:
+    """Of its first network."""
+    if callable(model.recipe.network):
         return []  # a user's module need not be a chain of layers
+    network: Any = model.networks[0]
     bare, sample, layers = replace(network, encode=None), encoded[sample_rows(encoded)], []
     for i, weights in enumerate(network.weights[:-1]):
         by_unit = weights.T if weights.ndim == 2 else weights.reshape(len(weights), -1)
@@ -52,35 +56,70 @@ def describe_layers(layers: list[HiddenLayer]) -> pd.DataFrame:
     return pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1, name="layer"), columns)
 
 
-def layer_statistics(model: Any, X: Any) -> pd.DataFrame:
-    """A row for each hidden layer of the model's first network, on up to 2,000 rows with dropout off.
+def layer_statistics(model: NetworkEstimator, X: Inputs) -> pd.DataFrame:
+    """Describe the hidden layers of a model's first network, with dropout off.
 
-    A unit is dead if its value is the same for every row.
+    Parameters
+    ----------
+    model : DropoutClassifier, DropoutRegressor or DenoisingAutoencoder
+        It must be fitted.
+    X : like the X of ``fit``
+        Up to 2,000 of these rows are used.
+
+    Returns
+    -------
+    DataFrame with a row for each hidden layer
+        ``units``; ``zero_share`` of the values; ``dead_share`` of the units, whose value is the same for every row;
+        ``mean_activation``; and the ``mean_norm`` and ``largest_norm`` of the units' incoming weights.
+
+    Examples
+    --------
+    >>> from thinned import DropoutRegressor
+    >>> X, y = [[0], [1], [2]], [0, 1, 2]
+    >>> layer_statistics(DropoutRegressor((8, 4), max_iter=1).fit(X, y), X).units.tolist()
+    [8, 4]
     """
-    return describe_layers(hidden_layers(model.networks_[0], model.encoder_.transform(X)))
+    return describe_layers(hidden_layers(model.model_, model.encoder_.transform(X)))
 
 
-def co_adaptation(model: SupervisedEstimator, X: Any, y: Any) -> float:
-    """How much hidden units rely on particular others: the rise in loss when a random half of them is removed.
+def co_adaptation(model: SupervisedEstimator, X: Inputs, y: Outputs) -> float:
+    """Measure how much hidden units rely on particular others.
 
-    It is given as a share of a constant predictor's loss, and averaged over ten halves, with the survivors doubled.
-    Near 0, any half of the net does the job of the whole. NaN for a linear model or your own module.
+    Parameters
+    ----------
+    model : DropoutClassifier or DropoutRegressor
+        It must be fitted.
+    X : like the X of ``fit``
+        Up to 2,000 of these rows are used.
+    y : array-like of shape (rows,) or (rows, outputs)
+        Their labels or values.
+
+    Returns
+    -------
+    float
+        The rise in loss when a random half of the hidden units is removed and the others are doubled, as a share of
+        a constant predictor's loss, averaged over ten halves. Near 0, any half of the net does the job of the whole.
+        NaN for a linear model or your own module.
+
+    Examples
+    --------
+    >>> from thinned import DropoutRegressor
+    >>> X, y = [[0], [1], [2]], [0, 1, 2]
+    >>> co_adaptation(DropoutRegressor((), max_iter=1).fit(X, y), X, y)
+    nan
     """
     return reliance(evaluate(model, X, y))
 
 
 def reliance(evaluation: Evaluation) -> float:
-    network: Any = evaluation.ensemble.networks[0]
-    n_hidden = len(network.sizes[1:-1] if isinstance(network, Network) else network.recipe.hidden_layer_sizes)
+    model = evaluation.model.only(0)
+    n_hidden = len(model.recipe.hidden_layer_sizes)
     if not n_hidden or not evaluation.constant_loss:
         return math.nan
-    if isinstance(network, Network):
-        halved = replace(network, rates=(0.0, *[0.5] * n_hidden), noise="bernoulli")
-    else:
-        recipe = replace(network.recipe, input_dropout=0.0, dropout=(0.5,) * n_hidden, noise="bernoulli")
-        halved = replace(network, recipe=recipe)
+    halved = model.recipe.changed(input_dropout=0.0, dropout=(0.5,) * n_hidden, noise="bernoulli")
+    network = net_from_arrays(halved, evaluation.X.shape[1:], model.targets.n_outputs, model.networks[0].arrays())
+    model = replace(model, networks=[network])
     rows = sample_rows(evaluation.X)
-    part, ensemble = evaluation._replace(truth=evaluation.truth[rows]), evaluation.ensemble._replace(networks=[halved])
-    X = evaluation.X[rows]
-    thinned = np.mean([part.row_losses(sample).mean() for sample in ensemble.samples(X, _N_THINNED, seed=0)])
-    return float((thinned - part.row_losses(ensemble.mean(X)).mean()) / evaluation.constant_loss)
+    part, X = evaluation._replace(truth=evaluation.truth[rows]), evaluation.X[rows]
+    thinned = np.mean([part.row_losses(sample).mean() for sample in model.samples(X, _N_THINNED, 0, part.n_jobs)])
+    return float((thinned - part.row_losses(model.predict(X, part.n_jobs)).mean()) / evaluation.constant_loss)

@@ -2,22 +2,18 @@
 
 import math
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, logit, softmax
 
-from thinned._support.threads import thread_count
-from thinned.engines import Examples
-from thinned.estimators.fitting import Fit
-from thinned.estimators.supervised import SupervisedEstimator
-from thinned.model.inputs import ArrayEncoder
-from thinned.model.targets import Values
+from thinned._support.types import Doubles
+from thinned.estimators import SupervisedEstimator
+from thinned.model.targets import Classes, Values
 from thinned.report.metrics import Evaluation
 from thinned.report.units import sample_rows
 from thinned.settings import Recipe, Settings
-from thinned.training import DivergenceError, train
+from thinned.training import Classification, Data, DivergenceError, Regression, Task, fit_model
 
 _WIDE_GAP = 0.05  # of a constant predictor's loss
 _MEMORIZED = 0.1  # training loss over held-out loss
@@ -25,12 +21,13 @@ _MEMORIZED_GAP = 0.1, 0.03  # for a classifier, whose training loss falls to zer
 _OVERCONFIDENT = 0.08  # of the held-out loss, won back by softening the predictions
 _ROOM_LEFT = 0.08  # of the held-out loss, won back by a second net
 _FEWEST_FOR_PROBE = 60
+_PROBE = Settings((128, 128), dropout=0.1, n_networks=4, max_iter=30, preprocess=None, engine="sparse", random_state=0)
 
 
 class Verdict(NamedTuple):
     name: str
     evidence: list[str]
-    settings: dict[str, Any]
+    settings: dict[str, object]
 
 
 def judge(model: SupervisedEstimator, evaluation: Evaluation, training_loss: float) -> Verdict:
@@ -41,7 +38,7 @@ def judge(model: SupervisedEstimator, evaluation: Evaluation, training_loss: flo
     factor, gain = _best_sharpening(evaluation)
     losses = evaluation.row_losses(evaluation.predictions)
     gap = held_out - training_loss - losses.std() / math.sqrt(len(losses))  # less one standard error
-    signs, is_regressor = [], isinstance(evaluation.ensemble.targets, Values)
+    signs, is_regressor = [], isinstance(evaluation.model.targets, Values)
     is_restrained = model.recipe_.early_stopping and any(model.recipe_.rates)  # more restraint then tends to harm
     if not is_restrained and training_loss < _MEMORIZED * held_out and gap > _MEMORIZED_GAP[is_regressor] * constant:
         signs.append("Training rows are fitted over ten times as closely as new ones: the net has memorised them.")
@@ -63,23 +60,22 @@ def judge(model: SupervisedEstimator, evaluation: Evaluation, training_loss: flo
     return Verdict("good fit", [*evidence, "There is no sign of memorising, nor of a pattern that the net missed."], {})
 
 
-def _scores(evaluation: Evaluation) -> np.ndarray:
+def _outputs(evaluation: Evaluation) -> Doubles:
     """The predictions on the scale of a net's outputs."""
-    coder, predictions = evaluation.ensemble.targets, evaluation.predictions
-    if isinstance(coder, Values):
-        return (predictions - coder.offset) / coder.scale
-    probabilities = np.clip(predictions, 1e-12, 1 - 1e-12)
-    return np.log(probabilities) if coder.loss.name == "softmax" else logit(probabilities)
+    targets, predictions = evaluation.model.targets, evaluation.predictions
+    if isinstance(targets, Values):
+        predictions = (predictions - targets.offset) / targets.scale
+    return targets.loss.unlink(predictions)
 
 
 def _best_sharpening(evaluation: Evaluation) -> tuple[float, float]:
     """The best factor for the outputs, and the share of the held-out loss that it saves."""
-    coder, scores, factors = evaluation.ensemble.targets, _scores(evaluation), np.geomspace(1 / 16, 16, 49)
+    targets, outputs, factors = evaluation.model.targets, _outputs(evaluation), np.geomspace(1 / 16, 16, 49)
 
-    def predictions(factor: float) -> np.ndarray:
-        if isinstance(coder, Values):
-            return coder.predictions(scores.mean(axis=0) + factor * (scores - scores.mean(axis=0)))
-        return softmax(factor * scores, axis=1) if coder.loss.name == "softmax" else expit(factor * scores)
+    def predictions(factor: float) -> Doubles:
+        if isinstance(targets, Values):
+            return targets.predictions(outputs.mean(axis=0) + factor * (outputs - outputs.mean(axis=0)))
+        return targets.loss.link(factor * outputs)
 
     losses = [evaluation.row_losses(predictions(factor)).mean() for factor in factors]
     return float(factors[np.argmin(losses)]), float(1 - min(losses) / (evaluation.loss or 1))
@@ -87,27 +83,25 @@ def _best_sharpening(evaluation: Evaluation) -> tuple[float, float]:
 
 def _probe_loss(evaluation: Evaluation) -> float:
     """The cross-validated loss of a small net that sees X and the model's outputs. It shows what was left to learn."""
-    rows, coder = sample_rows(evaluation.X), evaluation.ensemble.targets
+    rows, targets = sample_rows(evaluation.X), evaluation.model.targets
     if len(rows) < _FEWEST_FOR_PROBE or len(evaluation.X.shape) > 2:
         return math.inf
-    X, scores = evaluation.X[rows], _scores(evaluation)[rows]
-    scores = ((scores - scores.mean(axis=0)) / (scores.std() or 1)).astype(np.float32)
-    X = sparse.hstack([X, scores], format="csr") if sparse.issparse(X) else np.hstack([X, scores])
-    data = Examples(X, evaluation.targets[rows], np.ones(len(rows), np.float32), coder.loss, coder.n_outputs)
-    fit = Fit(ArrayEncoder(X.shape[1:]), coder, data, None, seed=0)
-    settings = vars(Settings((128, 128), dropout=0.1, n_networks=4, max_iter=30, early_stopping=True))
-    runs = fit.runs(replace(fit.recipes(settings)[0], engine="sparse"))
+    X, outputs = evaluation.X[rows], _outputs(evaluation)[rows]
+    outputs = ((outputs - outputs.mean(axis=0)) / (outputs.std() or 1)).astype(np.float32)
+    X = np.hstack([X, outputs]) if isinstance(X, np.ndarray) else sparse.hstack([X, outputs], format="csr")
+    task: Task = Classification(classes=range(len(targets.classes))) if isinstance(targets, Classes) else Regression()
+    settings = replace(_PROBE, n_jobs=evaluation.n_jobs)
     try:
-        train(runs, thread_count(evaluation.ensemble.n_jobs))
+        probe = fit_model(task, Data(X, evaluation.targets[rows]), settings)
     except DivergenceError:  # on unscaled inputs
         return math.inf
-    probe = np.mean([run.best_loss for run in runs])
-    return float(probe * evaluation.loss / evaluation.row_losses(evaluation.predictions)[rows].mean())
+    sampled_loss = evaluation.row_losses(evaluation.predictions)[rows].mean()
+    return float(np.mean(probe.at_best_epochs("validation_loss")) * evaluation.loss / sampled_loss)
 
 
-def _restrain(recipe: Recipe, is_regressor: bool) -> dict[str, Any]:
+def _restrain(recipe: Recipe, is_regressor: bool) -> dict[str, object]:
     """A regressor gets less noise, which would blur its predictions."""
-    settings: dict[str, Any] = {}
+    settings: dict[str, object] = {}
     if recipe.dropout:
         higher = max(recipe.dropout) + 0.1 if is_regressor else max(max(recipe.dropout) + 0.15, 0.3)
         settings["dropout"] = round(min(higher, 0.8), 2)
@@ -121,10 +115,10 @@ def _restrain(recipe: Recipe, is_regressor: bool) -> dict[str, Any]:
     return settings
 
 
-def _release(model: SupervisedEstimator) -> dict[str, Any]:
+def _release(model: SupervisedEstimator) -> dict[str, object]:
     """Hand back to the defaults whatever was set to hold the net back."""
     recipe, given = model.recipe_, model.get_params(deep=False)
-    settings: dict[str, Any] = {}
+    settings: dict[str, object] = {}
     if recipe.network is None and min(recipe.hidden_layer_sizes, default=0) < 128:
         settings["hidden_layer_sizes"] = (256, 256)
     if max(recipe.dropout, default=0) > 0.1 or (np.size(given["dropout"]) != 1 and settings):

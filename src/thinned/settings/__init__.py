@@ -1,7 +1,10 @@
-"""Settings as users give them, the rules that fill in the rest, and the frozen result."""
+"""Settings as users give them, and the frozen recipe that results. `defaults.py` fills in the rest.
 
-from thinned.settings.declarations import Settings, check, is_auto
-from thinned.settings.defaults import Problem, candidates, for_one_pass
+What this imports stays light, since the command line builds its options from it.
+"""
+
+from thinned.settings.declarations import Settings, check, values_of
 from thinned.settings.recipe import Recipe
+from thinned.settings.values import is_auto
 
-__all__ = ["Problem", "Recipe", "Settings", "candidates", "check", "for_one_pass", "is_auto"]
+__all__ = ["Recipe", "Settings", "check", "is_auto", "values_of"]

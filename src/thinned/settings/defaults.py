@@ -2,21 +2,25 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from thinned.nets.activations import has_kernel
 from thinned.nets.convnet import ConvNet
-from thinned.settings.declarations import Settings, is_auto, is_list
+from thinned.settings.declarations import Settings
 from thinned.settings.recipe import Recipe
+from thinned.settings.values import is_auto, is_list
+
+SettingValues = dict[str, Any]  # by name
 
 _FEWEST_TO_VALIDATE = 30
 _MOST_FOR_FOLDS = 100_000
 _MOST_HELD_OUT = 20_000
 _MOST_FOR_RIDGE = 50_000  # inputs; l2 rules out lazy updates, which wider data needs
 
-AUTOENCODER = {
+_AUTOENCODER = {
     "hidden_layer_sizes": (256,),
     "input_dropout": 0.25,
     "dropout": 0.0,
@@ -69,7 +73,7 @@ _PIXELS = _Style((1024, 1024), 0.3, 0.2, 0.0015, 1.0, 50, 1000)
 _CONVOLUTIONS = _Style((), 0.2, 0.0, 0.003, 1.0, 30, 200)
 
 
-def _validation(given: Mapping[str, Any], problem: Problem) -> dict[str, Any]:
+def _validation(given: SettingValues, problem: Problem) -> SettingValues:
     can_split = problem.n_rows >= _FEWEST_TO_VALIDATE and given.get("validation_fraction") != 0
     stops = given.get("early_stopping", (can_split or problem.has_validation_set) and not problem.is_incremental)
     wants_folds = stops and not _has_own_net(given) and problem.kind != "pixels" and problem.n_rows <= _MOST_FOR_FOLDS
@@ -83,11 +87,11 @@ def _validation(given: Mapping[str, Any], problem: Problem) -> dict[str, Any]:
     return {"early_stopping": stops, "n_networks": n_networks, "validation_fraction": fraction}
 
 
-def _has_own_net(given: Mapping[str, Any]) -> bool:
+def _has_own_net(given: SettingValues) -> bool:
     return any(given.get(name) is not None for name in ("hidden_layer_sizes", "network", "init"))
 
 
-def _styles(given: Mapping[str, Any], problem: Problem) -> list[_Style]:
+def _styles(given: SettingValues, problem: Problem) -> list[_Style]:
     if given["network"] is not None:
         return [_CONVOLUTIONS]
     if problem.kind == "pixels":
@@ -101,7 +105,7 @@ def _styles(given: Mapping[str, Any], problem: Problem) -> list[_Style]:
     return [_WORDS if problem.kind == "words" else _NOISY, clean]
 
 
-def _training(style: _Style, given: Mapping[str, Any], problem: Problem) -> dict[str, Any]:
+def _training(style: _Style, given: SettingValues, problem: Problem) -> SettingValues:
     n_rows, sizes = problem.n_rows, np.atleast_1d(given.get("hidden_layer_sizes", style.hidden_layer_sizes))
     largest_batch = 256 if problem.kind == "table" else 128
     batch_size = given.get("batch_size", min(max(2 ** round(math.log2(2 * n_rows**0.5)), 16), largest_batch))
@@ -135,10 +139,12 @@ def _training(style: _Style, given: Mapping[str, Any], problem: Problem) -> dict
     }
 
 
-def _network(given: Mapping[str, Any], problem: Problem) -> dict[str, Any]:
+def _network(given: SettingValues, problem: Problem) -> SettingValues:
     network = given["network"]
-    needs_torch = network is not None or given.get("activation") == "maxout" or str(given["device"]) != "cpu"
-    chosen: dict[str, Any] = {"engine": "torch" if needs_torch or problem.is_distributed else "sparse"}
+    needs_torch = (
+        network is not None or not has_kernel(given.get("activation", "relu")) or str(given["device"]) != "cpu"
+    )
+    chosen: SettingValues = {"engine": "torch" if needs_torch or problem.is_distributed else "sparse"}
     if isinstance(network, ConvNet):
         chosen["hidden_layer_sizes"] = network.hidden_layer_sizes
     elif network is not None:
@@ -149,7 +155,7 @@ def _network(given: Mapping[str, Any], problem: Problem) -> dict[str, Any]:
     return chosen
 
 
-def _ignored(given: Mapping[str, Any], recipe: Recipe, problem: Problem) -> Iterator[tuple[str, str]]:
+def _ignored(given: SettingValues, recipe: Recipe, problem: Problem) -> Iterator[tuple[str, str]]:
     """Settings that cannot take effect, each with the reason."""
     if not recipe.hidden_layer_sizes and recipe.network is None:
         if np.any(given.get("dropout")):
@@ -166,15 +172,26 @@ def _ignored(given: Mapping[str, Any], recipe: Recipe, problem: Problem) -> Iter
         yield "validation_fraction", "X_val is given"
 
 
-def for_one_pass(settings: Mapping[str, Any]) -> dict[str, Any]:
+def for_one_pass(settings: SettingValues) -> SettingValues:
     """The settings as `partial_fit` uses them, with a warning for each given one that it cannot obey."""
     if (settings["early_stopping"] and not is_auto(settings["early_stopping"])) or settings["checkpoint"]:
         raise ValueError("partial_fit takes neither early_stopping=True nor a checkpoint: use fit, or save")
     for name, used in _ONE_PASS.items():
         if settings[name] not in (used, getattr(Settings, name)):
             reason = "partial_fit makes one pass over all the rows, at a constant learning rate"
-            warnings.warn(f"{name}={settings[name]!r} has no effect: {reason}", UserWarning, stacklevel=4)
+            warnings.warn(f"{name}={settings[name]!r} has no effect: {reason}", UserWarning, stacklevel=6)
     return {**settings, **_ONE_PASS}
+
+
+def for_autoencoder(settings: SettingValues, has_layers: bool) -> SettingValues:
+    """With an autoencoder's own defaults. If it `has_layers` to start from, they decide its sizes."""
+    defaults = {
+        name: value for name, value in _AUTOENCODER.items() if not (has_layers and name == "hidden_layer_sizes")
+    }
+    settings = settings | {name: value for name, value in defaults.items() if is_auto(settings[name])}
+    if settings["network"] is not None or settings["n_networks"] != 1 or not np.size(settings["hidden_layer_sizes"]):
+        raise ValueError("an autoencoder needs network=None, n_networks=1 and at least one hidden layer")
+    return settings
 
 
 def head_start(n_validation_rows: int) -> float:
@@ -182,7 +199,7 @@ def head_start(n_validation_rows: int) -> float:
     return 1 / (1 + 2.5 / math.sqrt(max(n_validation_rows, 1)))
 
 
-def candidates(settings: Mapping[str, Any], problem: Problem) -> list[Recipe]:
+def candidates(settings: SettingValues, problem: Problem) -> list[Recipe]:
     """One recipe, or two for validation to choose between. A setting that is given is always obeyed."""
     given = {name: value for name, value in settings.items() if not is_auto(value)}
     shared = _validation(given, problem) | _network(given, problem) | given

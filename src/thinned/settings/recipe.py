@@ -1,84 +1,64 @@
 """The settings that decide a fit's result, with nothing left to choose."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, make_dataclass
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from thinned.nets.convnet import ConvNet
-from thinned.settings.declarations import check, is_auto, is_list
+from thinned.settings.declarations import DECLARATIONS, check
+from thinned.settings.values import is_auto, is_list, is_numpy
 
-
-def _spread(name: str, value: Any, count: int, each: str) -> tuple[float, ...]:
-    if is_list(value) and len(value) != count:
-        raise ValueError(f"{name}={value!r} has length {len(value)}: give one number, or {count}, one for each {each}")
-    return tuple(map(float, value)) if is_list(value) else (float(value),) * count
+_NAMES = [name for name, declaration in DECLARATIONS.items() if declaration.in_recipe]
+_Fields: Any = make_dataclass("_Fields", _NAMES, frozen=True)
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """Fields mean what the estimators' parameters of the same names mean.
+class Recipe(_Fields):
+    """It has a field for each setting that shapes the training. Those below always have a value for each layer.
 
     A user's own module has no `hidden_layer_sizes`; its `dropout` is one rate for all its dropout layers,
     or empty to leave them as they are.
     """
 
     hidden_layer_sizes: tuple[int, ...]
-    activation: str
     dropout: tuple[float, ...]
-    input_dropout: float
-    noise: str
-    scaling: str
-    l2: float
-    weight_decay: float
-    l1: float
-    max_norm: float | None
-    solver: str
     learning_rate_init: tuple[float, ...]
-    momentum: float
-    beta_2: float
-    schedule: str
-    warmup: float
-    batch_size: int
-    max_iter: int
-    early_stopping: bool
-    validation_fraction: float
-    n_iter_no_change: int
-    n_networks: int
-    recalibrate: bool
-    knots: int
-    network: Any
-    engine: str
-    device: str
 
     @classmethod
     def build(cls, values: Mapping[str, Any]) -> "Recipe":
         """From a value for every field, in any spelling that the estimators take."""
-        given = {field.name: values[field.name] for field in fields(cls)}
+        given = {name: values[name] for name in _NAMES}
         check(**given)
         if open_names := [name for name, value in given.items() if is_auto(value)]:
             raise ValueError(f"a recipe needs values for {', '.join(open_names)}")
-        given = {name: value.item() if isinstance(value, np.generic) else value for name, value in given.items()}
-        sizes = given["hidden_layer_sizes"] = tuple(map(int, np.atleast_1d(given["hidden_layer_sizes"])))
-        n_rates = min(np.size(given["dropout"]), 1) if callable(given["network"]) else len(sizes)
-        given["dropout"] = _spread("dropout", given["dropout"], n_rates, "hidden layer")
-        given["learning_rate_init"] = _spread(
-            "learning_rate_init", given["learning_rate_init"], len(sizes) + 1, "layer of weights"
+        given = {name: value.item() if is_numpy(value, "generic") else value for name, value in given.items()}
+        sizes, rates = given["hidden_layer_sizes"], given["dropout"]
+        sizes = tuple(map(int, sizes if is_list(sizes) else [sizes]))
+        n_rates = len(sizes)
+        if callable(given["network"]):
+            n_rates = 0 if is_list(rates) and not len(rates) else 1
+        given["hidden_layer_sizes"] = sizes
+        given["dropout"] = _for_each("hidden layer", n_rates, "dropout", rates)
+        given["learning_rate_init"] = _for_each(
+            "layer of weights", len(sizes) + 1, "learning_rate_init", given["learning_rate_init"]
         )
         given["device"] = str(given["device"])
         return cls(**given)
 
     def __post_init__(self) -> None:
+        from thinned.nets.activations import has_kernel
+
         if self.noise == "gaussian" and self.scaling == "classic":
             raise ValueError("scaling='classic' is not allowed with noise='gaussian', whose mean is 1: use 'inverted'")
-        if self.engine == "sparse":
-            for name, plain in (("network", None), ("device", "cpu")):
-                if (value := getattr(self, name)) != plain:
-                    raise ValueError(f"{name}={value!r} is not allowed with engine='sparse': use 'torch' or 'auto'")
-            if self.activation == "maxout":
-                raise ValueError("activation='maxout' is not allowed with engine='sparse': use 'torch' or 'auto'")
+        is_sparse = {
+            "network": self.network is None,
+            "device": self.device == "cpu",
+            "activation": has_kernel(self.activation),
+        }
+        if self.engine == "sparse" and (name := next((name for name in is_sparse if not is_sparse[name]), None)):
+            raise ValueError(
+                f"{name}={getattr(self, name)!r} is not allowed with engine='sparse': use 'torch' or 'auto'"
+            )
         if isinstance(self.network, ConvNet) and self.hidden_layer_sizes != self.network.hidden_layer_sizes:
             raise ValueError(f"hidden_layer_sizes={self.hidden_layer_sizes} is not allowed with a ConvNet: use `dense`")
 
@@ -87,18 +67,26 @@ class Recipe:
         """The dropout rate on the inputs of each layer."""
         return (self.input_dropout, *self.dropout)
 
-    def rate_factors(self, steps: NDArray[np.int64], n_steps: int) -> NDArray[np.float64]:
-        """What the learning rates are multiplied by, at those steps of a run of `n_steps`."""
-        n_rising = round(self.warmup * n_steps)
-        progress = (steps - n_rising) / max(n_steps - n_rising, 1)
-        falling = {"constant": 1.0, "linear": 1 - progress, "cosine": (1 + np.cos(np.pi * progress)) / 2}
-        return np.where(steps < n_rising, (steps + 1) / max(n_rising, 1), falling[self.schedule])
+    def changed(self, **changes: object) -> "Recipe":
+        return Recipe.build(self.settings() | changes)
 
     def settings(self) -> dict[str, Any]:
         """The fields, as an estimator takes them."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: getattr(self, name) for name in _NAMES}
 
     def to_json(self) -> dict[str, Any]:
         """A user's own module is code, so only the fact that there is one is kept."""
         network = asdict(self.network) if isinstance(self.network, ConvNet) else self.network and "module"
         return self.settings() | {"network": network}
+
+
+def completed(stored: Mapping[str, object]) -> dict[str, Any]:
+    """A stored recipe, with the settings that have been added since it was written."""
+    older = {name: each.default if each.before is ... else each.before for name, each in DECLARATIONS.items()}
+    return {name: older[name] for name in _NAMES} | dict(stored)
+
+
+def _for_each(layer: str, count: int, name: str, value: Any) -> tuple[float, ...]:
+    if is_list(value) and len(value) != count:
+        raise ValueError(f"{name}={value!r} has length {len(value)}: give one number, or {count}, one for each {layer}")
+    return tuple(map(float, value)) if is_list(value) else (float(value),) * count

@@ -8,7 +8,6 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Lock
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -16,17 +15,18 @@ from scipy import sparse
 from thinned._support import distributed
 from thinned._support.files import prefixed, read_container, under, write_container
 from thinned._support.threads import wait_for
-from thinned._support.types import Arrays, PathLike
+from thinned._support.types import Arrays, Json, PathLike
+from thinned.settings.recipe import completed
 from thinned.training.run import Run
 
 _SECONDS = 1.0
 
 
-def digest(*values: Any) -> str:
+def digest(*values: object) -> str:
     """A fingerprint of arrays, sparse matrices, and data sets that have a `fingerprint` of their own."""
     hasher = hashlib.sha256()
     for value in values:
-        if sparse.issparse(value):
+        if isinstance(value, sparse.csr_array | sparse.csr_matrix):
             hasher.update(digest(value.shape, value.indptr, value.indices, value.data).encode())
         elif isinstance(value, np.ndarray):
             hasher.update(repr(value.shape).encode())
@@ -47,13 +47,11 @@ def began_in_version_1(path: PathLike) -> bool:
 class Checkpoint:
     """`settings` and `data` map names to values and to digests. A file with other ones is refused."""
 
-    def __init__(
-        self, path: PathLike, settings: dict[str, Any], data: dict[str, str], seed: int, is_version_1: bool
-    ) -> None:
+    def __init__(self, path: PathLike, settings: Json, data: dict[str, str], seed: int, is_version_1: bool) -> None:
         self._path = path
         self._identity = json.loads(json.dumps({"settings": settings, "data": data, "seed": seed}))
         self._identity["rules"] = 1 if is_version_1 else 2
-        self._snapshots: dict[int, tuple[dict[str, Any], Arrays]] = {}
+        self._snapshots: dict[int, tuple[Json, Arrays]] = {}
         # Only rank 0 has the file, on a cluster without shared disks.
         stored = distributed.from_first_rank(self._read() if distributed.rank() == 0 else None)
         if isinstance(stored, Exception):
@@ -106,7 +104,7 @@ class Checkpoint:
         content = self._identity | {"runs": {str(i): progress for i, (progress, _) in snapshots}}
         write_container(self._path, "checkpoint", content, arrays)
 
-    def _read(self) -> tuple[dict[str, Any], Arrays] | Exception | None:
+    def _read(self) -> tuple[Json, Arrays] | Exception | None:
         """An error is returned, so that every rank can raise it."""
         if not Path(self._path).exists():
             return None
@@ -114,7 +112,7 @@ class Checkpoint:
             content, arrays = read_container(self._path, "checkpoint")
         except (OSError, ValueError) as error:
             return error
-        data, settings = content["data"], content["settings"]
+        data, settings = content["data"], completed(content["settings"])
         differences = [f"other {name}" for name, value in self._identity["data"].items() if data.get(name) != value]
         differences += [
             f"{name}={settings.get(name)!r}, now {value!r}"

@@ -5,16 +5,21 @@ possible rows repeats them by chance, and so will new data: those repeats are ob
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from thinned._support.types import Matrix
+from thinned.data import Encoder
+from thinned.model.inputs import InputEncoder
+
 Hashes = NDArray[np.uint64]
 Groups = NDArray[np.int64]
 
+_MOST_COLUMNS = 256  # among more, no row recurs by chance
 _CHUNK_CELLS = 2**20
 _LARGEST_GROUP = 0.05  # of the rows; more would not fit in a fold
 
@@ -26,7 +31,20 @@ class SourceColumn(NamedTuple):
     is_category: bool
 
 
-def find_copies(X: Any, targets: NDArray[Any], columns: Sequence[SourceColumn]) -> Groups | None:
+def source_columns(encoder: InputEncoder) -> list[SourceColumn]:
+    """None of them, if they are too many for a row to recur by chance."""
+    if encoder.n_features >= _MOST_COLUMNS:
+        return []
+    if not isinstance(encoder, Encoder):
+        return [SourceColumn(slice(j, j + 1), False) for j in range(encoder.n_features) if len(encoder.shape) == 1]
+    owners, starts, widths = np.unique(encoder.output_columns, return_index=True, return_counts=True)
+    return [
+        SourceColumn(slice(start, start + width), encoder.columns[j].kind == "category")
+        for j, start, width in zip(owners, starts, widths, strict=True)
+    ]
+
+
+def find_copies(X: Matrix, targets: np.ndarray, columns: Sequence[SourceColumn]) -> Groups | None:
     """A number for each row, which only its copies share. None if there are no copies.
 
     `columns` may be empty where the inputs are so many that no row could recur by chance.
@@ -59,9 +77,9 @@ def find_copies(X: Any, targets: NDArray[Any], columns: Sequence[SourceColumn]) 
     return _numbered(np.where(is_copy, groups, -1 - np.arange(n_rows))) if is_copy.any() else None
 
 
-def _log_chance_of_inputs(X: Any, columns: Sequence[SourceColumn], sizes: Groups) -> NDArray[np.float64]:
+def _log_chance_of_inputs(X: Matrix, columns: Sequence[SourceColumn], sizes: Groups) -> NDArray[np.float64]:
     """Of drawing each row's inputs again, if the columns were independent."""
-    X, total = X.tocsc() if sparse.issparse(X) else X, np.zeros(len(sizes))
+    X, total = X if isinstance(X, np.ndarray) else X.tocsc(), np.zeros(len(sizes))
     for features, is_category in columns:
         values = _numbered(_hash_rows(X[:, features]))
         # A category is learnt only from its own rows, however few they are.
@@ -74,22 +92,22 @@ def _log_share_of_others(values: Groups, n_own: Groups | int) -> NDArray[np.floa
     return np.log((np.bincount(values)[values] - n_own + 0.01) / len(values))
 
 
-def _numbered(keys: NDArray[Any]) -> Groups:
+def _numbered(keys: np.ndarray) -> Groups:
     """Equal keys get equal numbers, which count up from 0 in order of first appearance."""
     return pd.factorize(keys)[0].astype(np.int64)
 
 
-def _hash_rows(X: Any) -> Hashes:
+def _hash_rows(X: Matrix) -> Hashes:
     """A sum of each value's bits times a random number for its column, which wraps around at 64 bits."""
     if hasattr(X, "row_keys"):  # images that stay on disk
         return X.row_keys()
     factors = np.random.default_rng(0).integers(2**63, size=int(np.prod(X.shape[1:])), dtype=np.uint64) * 2 + 1
-    if sparse.issparse(X):
+    if not isinstance(X, np.ndarray):
         X = X.tocsr()
         return sparse.csr_array((_bits(X.data), X.indices, X.indptr), X.shape) @ factors
     rows, step = X.reshape(len(X), -1), _CHUNK_CELLS // len(factors) + 1
     return np.concatenate([np.einsum("ij,j", _bits(rows[i : i + step]), factors) for i in range(0, len(X), step)])
 
 
-def _bits(values: NDArray[Any]) -> Hashes:
+def _bits(values: np.ndarray) -> Hashes:
     return (values + 0).view(f"u{values.itemsize}").astype(np.uint64)  # adding 0 turns -0.0 into 0.0

@@ -6,47 +6,15 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
-import numpy as np
-
-from thinned._support.seeds import derive_seed
 from thinned._support.threads import run_together
-from thinned.engines import Examples
-from thinned.settings import Recipe
 from thinned.settings.defaults import head_start
 from thinned.training.checkpoint import Checkpoint
-from thinned.training.copies import Groups
 from thinned.training.progress import progress_bar
-from thinned.training.run import Part, Run, Start
-from thinned.training.splits import split_rows
+from thinned.training.run import Run
 
 Observer = Callable[[Run], None]  # called, on any thread, whenever a run has moved on
 
 _TURN_SECONDS = 0.05  # how long a network keeps its thread: long enough for its weights to stay in the cache
-
-
-def plan_runs(
-    recipe: Recipe,
-    data: Examples,
-    validation: Examples | None,
-    starts: Sequence[Start],
-    seed: int,
-    keep_state: bool,
-    groups: Groups | None,
-) -> list[Run]:
-    """A run for each of the recipe's networks."""
-    fraction = recipe.validation_fraction if validation is None else 0
-    splits = split_rows(data, recipe.n_networks, fraction, derive_seed(seed, "split"), groups)
-    return [
-        Run(
-            recipe,
-            Part(data, training_rows),
-            Part(data, held_out) if validation is None else Part(validation, np.flatnonzero(validation.weights)),
-            start,
-            derive_seed(seed, "network", member),
-            keep_state,
-        )
-        for member, (start, (training_rows, held_out)) in enumerate(zip(starts, splits, strict=True))
-    ]
 
 
 def better(contenders: Sequence[list[Run]]) -> list[Run]:

@@ -3,14 +3,14 @@
 import math
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from thinned._support import distributed
 from thinned._support.files import prefixed, under
 from thinned._support.seeds import derive_seed
-from thinned._support.types import Arrays, RowNumbers
+from thinned._support.types import Arrays, Doubles, Json, RowNumbers
 from thinned.engines import Engine, Examples, make_engine, net_from_arrays
 from thinned.nets.network import Net
 from thinned.settings import Recipe
@@ -19,7 +19,17 @@ _SLICE_SECONDS = 0.1
 
 
 class DivergenceError(ValueError):
-    """Training blew up, because its steps were too large."""
+    """Training blew up, because its steps were too large.
+
+    Examples
+    --------
+    >>> from thinned import DropoutRegressor
+    >>> try:
+    ...     DropoutRegressor((8,), solver="sgd", learning_rate_init=1e6).fit([[0], [1], [2]], [0, 1, 2])
+    ... except DivergenceError:
+    ...     print("diverged")
+    diverged
+    """
 
 
 class Start(NamedTuple):
@@ -33,6 +43,14 @@ class Start(NamedTuple):
 class Part(NamedTuple):
     data: Examples
     rows: RowNumbers
+
+
+def rate_factors(recipe: Recipe, steps: np.ndarray, n_steps: int) -> Doubles:
+    """What the learning rates are multiplied by, at those steps of a run of `n_steps`."""
+    n_rising = round(recipe.warmup * n_steps)
+    progress = (steps - n_rising) / max(n_steps - n_rising, 1)
+    falling = {"constant": 1.0, "linear": 1 - progress, "cosine": (1 + np.cos(np.pi * progress)) / 2}
+    return np.where(steps < n_rising, (steps + 1) / max(n_rising, 1), falling[recipe.schedule])
 
 
 class Run:
@@ -91,15 +109,13 @@ class Run:
             self._order = shuffler.permutation(self.training.rows)
         stop = min(self._step + self._slice_steps, self._epoch_steps)
         steps = len(self.history) * self._epoch_steps + np.arange(self._step, stop)
-        factors = self.recipe.rate_factors(steps, self.recipe.max_iter * self._epoch_steps)
+        factors = rate_factors(self.recipe, steps, self.recipe.max_iter * self._epoch_steps)
 
         began = time.perf_counter()
         loss = engine.train(self.training.data, self._order[self._step * batch_size : stop * batch_size], factors)
         seconds_per_step = (time.perf_counter() - began) / len(steps)
         affordable = min(int(_SLICE_SECONDS / (seconds_per_step + 1e-9)), 64 * self._slice_steps, 2**20)
-        self._slice_steps = (
-            distributed.from_first_rank(max(affordable, 1)) if self.recipe.engine == "torch" else max(affordable, 1)
-        )
+        self._slice_steps = distributed.from_first_rank(max(affordable, 1))
         self._step = stop % self._epoch_steps
 
         if not math.isfinite(loss):
@@ -121,14 +137,14 @@ class Run:
             self.network, self.final_state = self._start.make_net(), self._start.state
         self._engine, self.finished = None, True
 
-    def snapshot(self) -> tuple[dict[str, Any], Arrays]:
+    def snapshot(self) -> tuple[Json, Arrays]:
         """All that `resume` needs. To be taken between epochs."""
         state = self._engine.state() if self._engine else self.final_state
         arrays = prefixed("engine", state or {}) | prefixed("best", self.network.arrays() if self.network else {})
         progress = {"best_epoch": self.best_epoch, "loss_limit": self._loss_limit, "finished": self.finished}
         return progress | {"history": list(self.history)}, arrays
 
-    def resume(self, progress: dict[str, Any], arrays: Arrays) -> None:
+    def resume(self, progress: Json, arrays: Arrays) -> None:
         self.history, self.best_epoch = list(progress["history"]), progress["best_epoch"]
         self.finished, self._loss_limit = progress["finished"], progress["loss_limit"]
         if best := under("best", arrays):

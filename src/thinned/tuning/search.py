@@ -9,25 +9,30 @@ import math
 import threading
 import time
 import warnings
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import optuna
 import pandas as pd
+from numpy.typing import ArrayLike
 from optuna.trial import FrozenTrial, Trial, TrialState
 from sklearn.base import clone
 
 from thinned._support import distributed
 from thinned._support.threads import run_together, thread_count
-from thinned.estimators.fitting import Fit
-from thinned.estimators.supervised import SupervisedEstimator
-from thinned.settings import check, is_auto
-from thinned.training import DivergenceError, Run, better, train, train_best
+from thinned._support.types import Inputs, Outputs
+from thinned.estimators import SupervisedEstimator
+from thinned.settings import is_auto
+from thinned.settings.values import real
+from thinned.training import Data, DivergenceError, Run, fit_model
 from thinned.training.checkpoint import digest
+from thinned.training.loop import better, train, train_best
+from thinned.training.pipeline import among_ranks
+from thinned.training.plan import Plan
 from thinned.tuning.space import Space
-from thinned.tuning.study import STORAGE_ERRORS, first_cause, open_study, study_in_memory
+from thinned.tuning.study import STORAGE_ERRORS, Storage, first_cause, open_study, study_in_memory
 
+_BUDGET = real("a number of seconds above 0", lambda value: 0 < value < math.inf)
 _RESERVE = 0.03  # of the budget, for calibrating the winner
 _GROWTH_SHARE, _MOST_NETWORKS = 0.45, 20  # for refitting with more networks
 _SLACK = 1.3  # on estimates of time
@@ -35,20 +40,24 @@ _SLACK = 1.3  # on estimates of time
 
 @dataclass(frozen=True)
 class TuningResult:
-    """
+    """What `tune` found.
+
     Attributes
     ----------
-    best_estimator_ : estimator
-        Fitted on all the data, with `best_params_` set.
+    best_estimator_ : DropoutClassifier or DropoutRegressor
+        Fitted on all the data, with ``best_params_`` set.
     best_params_ : dict
-    best_score_, default_score_ : float
-        Mean validation loss of the networks, with those settings and with the defaults. Lower is better.
+        A value for each setting that was left open.
+    best_score_ : float
+        Mean validation loss of the networks with those settings. Lower is better.
+    default_score_ : float
+        The same with the default settings.
     trials_ : DataFrame
         A row for each trial, of every process: its state, its loss if it is complete, seconds and settings.
     """
 
-    best_estimator_: Any
-    best_params_: dict[str, Any]
+    best_estimator_: SupervisedEstimator
+    best_params_: dict[str, object]
     best_score_: float
     default_score_: float
     trials_: pd.DataFrame
@@ -60,58 +69,97 @@ class _OutOfTime(Exception):
 
 def tune(
     model: SupervisedEstimator,
-    X: Any,
-    y: Any,
+    X: Inputs,
+    y: Outputs,
     budget: float = 60,
     *,
-    storage: Any = None,
-    sample_weight: Any = None,
-    X_val: Any = None,
-    y_val: Any = None,
+    storage: Storage = None,
+    sample_weight: ArrayLike | None = None,
+    X_val: "Inputs | None" = None,
+    y_val: "Outputs | None" = None,
 ) -> TuningResult:
-    """Search the settings that `model` leaves open, starting from the defaults. `model` itself is not changed.
+    """Search the settings that a model leaves open, starting from the defaults.
 
     Parameters
     ----------
-    budget : float
+    model : DropoutClassifier or DropoutRegressor
+        Its given settings are kept. It is not changed itself.
+    X : like the X of ``fit``
+        The training rows.
+    y : array-like of shape (rows,) or (rows, outputs)
+        Their labels or values.
+    budget : float, default=60
         Seconds, for everything.
-    storage : path, database URL or Optuna storage, optional
+    storage : path, database URL or Optuna storage, default=None
         Searches with the same data and settings share their trials there, and so a stopped one resumes.
-    sample_weight, X_val, y_val
-        As in `fit`.
+    sample_weight : array-like of shape (rows,), default=None
+        As in ``fit``.
+    X_val : like X, default=None
+        Validation data, as in ``fit``.
+    y_val : like y, default=None
+        Its labels or values.
+
+    Returns
+    -------
+    TuningResult
+        The best model, its settings and scores, and a table of the trials.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from thinned import DropoutClassifier
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = DropoutClassifier((16,), max_iter=3).fit(X, y)
+    >>> search = tune(model, X, y, budget=2)
+    >>> search.best_estimator_.predict(X).shape
+    (178,)
     """
-    check(budget=budget)
+    _BUDGET.check("budget", budget)
     deadline = time.monotonic() + budget * (1 - _RESERVE)
     if not isinstance(model, SupervisedEstimator) or model.checkpoint:
         raise ValueError("tune takes a classifier or regressor with no checkpoint; see storage")
-    with model._among_ranks():
+    with among_ranks(model):
         if distributed.n_ranks() > 1:
             raise ValueError("tune cannot train across ranks: run it outside torchrun or with local=True; see storage")
-    model = clone(model)
-    fit = model._prepare(X, y, sample_weight, X_val, y_val)
-    settings = model._given() | {"n_jobs": None, "verbose": False, "init": fit.init is not None}
-    del settings["local"]  # like the threads, it makes no other search
-    settings["network"] = getattr(model.network, "__qualname__", model.network)
-    settings["random_state"] = None if model.random_state is None else fit.seed  # a generator prints as its address
-    given = [fit.validation.targets] if fit.validation else []
-    given += fit.init.arrays() if fit.init else []
-    name = digest(fit.data.X, fit.data.targets, fit.data.weights, fit.validation and fit.validation.X, settings, *given)
-    if storage is not None and model.random_state is None:  # trials compare only on the same folds
-        fit = replace(fit, seed=int(name, 16) >> 1)
-    with model._among_ranks(), open_study(f"thinned-{name}", storage, fit.seed) as study:
-        return _Search(model, fit, study, deadline).run()
+    model, search = clone(model), _Search(storage, deadline)
+    model.model_ = fit_model(model.task(), Data(X, y, sample_weight, X_val, y_val), model, trainer=search.train)
+    chosen = model.recipe_.settings()
+    params = {name: value for name, value in chosen.items() if is_auto(getattr(model, name)) or name == "max_norm"}
+    if not model.recipe_.early_stopping:
+        params.pop("n_iter_no_change", None)
+    return TuningResult(model.set_params(**params), params, search.best_score, search.default_score, search.table())
+
+
+def _study_name(plan: Plan) -> str:
+    """Searches share a study if they have the same data, and the same settings but for threads and the like."""
+    settings = {name: value for name, value in plan.settings.items() if name != "local"}
+    settings |= {"n_jobs": None, "verbose": False, "init": plan.init is not None}
+    settings["network"] = getattr(settings["network"], "__qualname__", settings["network"])
+    if settings["random_state"] is not None:
+        settings["random_state"] = plan.seed  # a generator prints as its address
+    _, training, validation = plan.encoded
+    others = [validation.targets] if validation else []
+    others += plan.init.arrays() if plan.init else []
+    return digest(training.X, training.targets, training.weights, validation and validation.X, settings, *others)
 
 
 class _Search:
-    def __init__(self, model: SupervisedEstimator, fit: Fit, study: optuna.Study, deadline: float) -> None:
-        self._model, self._fit, self._study, self._deadline = model, fit, study, deadline
-        self._given, self._n_threads = model._given(), thread_count(model.n_jobs)
+    def __init__(self, storage: Storage, deadline: float) -> None:
+        self._storage, self._deadline = storage, deadline
         self._trials: list[FrozenTrial] = []  # as last read, so that the result does not depend on the storage
         self._finished: dict[int, list[Run]] = {}  # this process's candidates for the best trial
         self._lock, self._stopped = threading.Lock(), threading.Event()
         self._refit_seconds = 0.0  # kept back from the search
 
-    def run(self) -> TuningResult:
+    def train(self, plan: Plan) -> tuple[Plan, list[Run]]:
+        name = _study_name(plan)
+        if self._storage is not None and plan.settings["random_state"] is None:  # trials compare only on the same folds
+            plan = plan.with_seed(int(name, 16) >> 1)
+        self._plan, self._given, self._n_threads = plan, plan.settings, thread_count(plan.settings["n_jobs"])
+        with open_study(f"thinned-{name}", self._storage, plan.seed) as self._study:
+            return plan, self._best_runs()
+
+    def _best_runs(self) -> list[Run]:
         began = time.monotonic()
         defaults = self._fit_defaults()
         self._base, self._default_seconds = defaults[0].recipe, time.monotonic() - began
@@ -120,27 +168,21 @@ class _Search:
         self._space = Space(self._base, self._given)
         has_time = all(run.history and run.finished for run in defaults) and not self._is_late()
         if not has_time:
-            warnings.warn("the budget ran out before the default settings were trained: raise it", stacklevel=3)
+            warnings.warn("the budget ran out before the default settings were trained: raise it", stacklevel=5)
         try:
             self._search(defaults, has_time)
         except STORAGE_ERRORS as error:
-            warnings.warn(f"the storage failed ({first_cause(error)}), so the search goes on without it", stacklevel=3)
+            warnings.warn(f"the storage failed ({first_cause(error)}), so the search goes on without it", stacklevel=5)
             self._study = study_in_memory(self._study.study_name, self._trials)
             self._stopped.clear()
             self._search(defaults, has_time)
         best, self._refit_seconds = self._best(), 0.0
         runs = defaults if best is None else self._finished.get(best.number) or self._refit(best) or defaults
-        score = _score(runs)
-        runs = self._grown(runs, self._seconds(None if runs is defaults else best)) if can_grow else runs
-        chosen = runs[0].recipe.settings()
-        params = {name: chosen[name] for name in chosen if is_auto(self._given[name]) or name == "max_norm"}
-        if not self._base.early_stopping:
-            params.pop("n_iter_no_change", None)
-        estimator = self._model.set_params(**params)._adopt(self._fit, runs, self._n_threads)
-        return TuningResult(estimator, params, score, _score(defaults), self._table())
+        self.best_score, self.default_score = _score(runs), _score(defaults)
+        return self._grown(runs, self._seconds(None if runs is defaults else best)) if can_grow else runs
 
     def _fit_defaults(self) -> list[Run]:
-        contenders = [self._fit.runs(recipe) for recipe in self._fit.recipes(self._given)]
+        contenders = [self._plan.runs(recipe) for recipe in self._plan.recipes()]
         if not len(contenders[0][0].validation.rows):
             raise ValueError("tune needs held-out rows: give more rows or X_val, or leave early_stopping on")
         try:
@@ -180,7 +222,7 @@ class _Search:
     def _try(self, trial: Trial, defaults: list[Run], n_threads: int) -> None:
         began, recipe = time.monotonic(), self._space.recipe(trial)
         try:
-            runs = defaults if trial.user_attrs.get("is_default") else self._fit.runs(recipe)
+            runs = defaults if trial.user_attrs.get("is_default") else self._plan.runs(recipe)
             for count, run in enumerate(runs, 1):
                 train([run], n_threads, [self._watch_clock])
                 trial.report(_score(runs[:count]), count)
@@ -225,11 +267,11 @@ class _Search:
         )
 
     def _refit(self, best: FrozenTrial) -> list[Run] | None:
-        runs = self._fit.runs(self._space.recipe(best))
+        runs = self._plan.runs(self._space.recipe(best))
         try:
             train(runs, self._n_threads, [self._watch_clock])
         except _OutOfTime:
-            warnings.warn("the budget ran out before the best stored trial was trained here: raise it", stacklevel=4)
+            warnings.warn("the budget ran out before the best stored trial was trained here: raise it", stacklevel=6)
             return None
         return runs
 
@@ -238,11 +280,11 @@ class _Search:
         count = min(int(len(runs) * (self._deadline - time.monotonic()) / (_SLACK * seconds)), _MOST_NETWORKS)
         if count <= len(runs):
             return runs
-        recipe = replace(runs[0].recipe, n_networks=count)
+        recipe = runs[0].recipe.changed(n_networks=count)
         if recipe.validation_fraction and is_auto(self._given["validation_fraction"]):
-            recipe = replace(recipe, validation_fraction=max(1 / count, 0.1))
+            recipe = recipe.changed(validation_fraction=max(1 / count, 0.1))
         try:
-            train(more := self._fit.runs(recipe), self._n_threads, [self._watch_clock])
+            train(more := self._plan.runs(recipe), self._n_threads, [self._watch_clock])
         except (_OutOfTime, DivergenceError, MemoryError):
             return runs
         return more
@@ -254,7 +296,7 @@ class _Search:
         if self._stopped.is_set() or self._is_late():
             raise _OutOfTime
 
-    def _table(self) -> pd.DataFrame:
+    def table(self) -> pd.DataFrame:
         rows = [
             {
                 "trial": trial.number,

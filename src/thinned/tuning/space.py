@@ -64,4 +64,4 @@ class Space:
             drawn["max_iter"] = round(drawn["max_iter"])
             if is_auto(self._given["n_iter_no_change"]):  # the loss often falls only with the learning rate
                 drawn["n_iter_no_change"] = drawn["max_iter"]
-        return Recipe.build(self._base.settings() | drawn)
+        return self._base.changed(**drawn)

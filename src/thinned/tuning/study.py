@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import optuna
 from optuna.storages import JournalStorage, RDBStorage
@@ -18,6 +18,8 @@ from sqlalchemy.exc import SQLAlchemyError
 T = TypeVar("T")
 
 STORAGE_ERRORS = (optuna.exceptions.StorageInternalError, SQLAlchemyError, OSError)
+Storage = str | os.PathLike[str] | optuna.storages.BaseStorage | None
+
 _ATTEMPTS = 5
 
 
@@ -54,7 +56,7 @@ def _with_retries(connect: Callable[[], T], attempt: int = 1) -> T:
     return _with_retries(connect, attempt + 1)
 
 
-def _create(name: str, storage: Any, seed: int | None) -> optuna.Study:
+def _create(name: str, storage: optuna.storages.BaseStorage | None, seed: int | None) -> optuna.Study:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
         # Workers must not all draw the same points, so running trials count as poor.
@@ -71,7 +73,7 @@ def study_in_memory(name: str, trials: Sequence[FrozenTrial]) -> optuna.Study:
 
 
 @contextmanager
-def open_study(name: str, storage: Any, seed: int) -> Iterator[optuna.Study]:
+def open_study(name: str, storage: Storage, seed: int) -> Iterator[optuna.Study]:
     """Optuna keeps quiet while it is open."""
     with ExitStack() as afterwards:
         afterwards.callback(optuna.logging.set_verbosity, optuna.logging.get_verbosity())

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 from scipy.optimize import minimize
 
 from thinned.nets.losses import ClassLoss
-from thinned.nets.network import Net
-from thinned.training import Run
+from thinned.nets.network import Net, Network
+from thinned.training.run import Run
 
 _MOST_ROWS = 2000  # of each network
 _CAUTION = 5.0  # pulls towards no change, which matters when few rows are held out
@@ -17,7 +17,7 @@ _CAUTION = 5.0  # pulls towards no change, which matters when few rows are held 
 
 def recalibrated(runs: Sequence[Run]) -> list[Net]:
     """The networks with outputs `gain × z - share × log prior`. Those two numbers minimise the held-out loss."""
-    data, networks = runs[0].training.data, list[Any](run.network for run in runs)
+    data, networks = runs[0].training.data, [cast(Network, run.network) for run in runs]
     prior = cast(ClassLoss, data.loss).prior_outputs(data.targets, data.weights, data.n_outputs)
 
     parts = []

@@ -1,0 +1,162 @@
+"""`fit_model`: the one way from data and settings to a model."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import cache
+
+from thinned._support import distributed
+from thinned._support.seeds import derive_seed, root_seed
+from thinned._support.threads import thread_count
+from thinned.data import Encoder
+from thinned.data.columns.rules import Rules
+from thinned.data.columns.version_1 import Version1Rules
+from thinned.model import Model
+from thinned.settings import Recipe, Settings, check, values_of
+from thinned.settings.defaults import for_autoencoder, for_one_pass
+from thinned.training.checkpoint import Checkpoint, began_in_version_1
+from thinned.training.copies import find_copies, source_columns
+from thinned.training.encoding import Data, Encoding
+from thinned.training.error_bars import calibrated_by_runs
+from thinned.training.loop import better, train_best
+from thinned.training.plan import Plan
+from thinned.training.recalibration import recalibrated
+from thinned.training.run import Run
+from thinned.training.starts import init_from_model, read_init, stacked
+from thinned.training.tasks import Reconstruction, Task
+
+Trainer = Callable[[Plan], tuple[Plan, list[Run]]]  # it may change the plan's seed
+
+
+def fit_model(
+    task: Task,
+    data: Data,
+    settings: Settings,
+    *,
+    previous: Model | None = None,
+    one_pass: bool = False,
+    trainer: Trainer | None = None,
+    keep: Callable[[Model], None] = lambda _: None,
+) -> Model:
+    """Encode the data, choose a recipe, train its networks and measure their errors.
+
+    Parameters
+    ----------
+    previous : Model, optional
+        Training goes on from it, with its encoders.
+    one_pass : bool
+        As in `partial_fit`: these rows are one chunk of many.
+    trainer : callable, optional
+        Trains runs of the plan in its own way, as a search does, and returns the best.
+    keep : callable
+        Is given the best model so far, if Ctrl-C ends the fit.
+    """
+    plan = _plan(task, data, settings, previous, one_pass)
+    if isinstance(task, Reconstruction):
+        plan = plan if plan.init or previous or one_pass else _pretrained(plan, settings)
+        # A random decoder's first errors are best cut by silencing the code, and ReLUs never wake from that.
+        plan = replace(plan, output_bias=plan.encoded.training.targets.mean(axis=0))
+    with among_ranks(settings):
+        plan, runs = trainer(plan) if trainer else _train(plan, settings, keep)
+        runs = _begun(runs)
+        model = plan.model(runs)
+        if isinstance(task, Reconstruction):
+            return model
+        try:
+            if model.recipe.recalibrate:
+                model = replace(model, networks=recalibrated(runs))
+            return calibrated_by_runs(model, runs, plan.encoded.validation is not None, settings.n_jobs)
+        except KeyboardInterrupt:
+            keep(model)
+            raise
+
+
+def among_ranks(settings: Settings) -> AbstractContextManager[None]:
+    """Within the block, a process group counts only if these settings train across it."""
+    return distributed.alone(settings.local or settings.engine == "sparse")
+
+
+def _plan(task: Task, data: Data, settings: Settings, previous: Model | None, one_pass: bool) -> Plan:
+    values = values_of(settings)
+    check(**values)
+    is_version_1 = settings.checkpoint is not None and began_in_version_1(settings.checkpoint)
+    data, rows = data.converted(), None
+    if not is_version_1:
+        data, rows = data.without_weightless_rows()
+    encoding = Encoding(task, data, settings, Version1Rules() if is_version_1 else Rules(expects_more=one_pass))
+
+    init = None if previous or settings.init is None else read_init(settings.init)
+    if previous:
+        encoder, targets, seed = previous.encoder, previous.targets, previous.seed
+        encoder = encoder.extended(data.X) if isinstance(encoder, Encoder) else encoder
+    else:
+        encoder, targets = encoding.fit(init)
+        seed = root_seed(settings.random_state)
+    encoded = encoding.apply(encoder, targets)
+    is_own_encoder = not previous and not (init and encoder is init.encoder)
+    with_knots = cache(lambda knots: encoding.apply(encoding.fit_encoder(knots), targets)) if is_own_encoder else None
+
+    groups = None
+    if encoded.validation is None and not one_pass and not is_version_1:
+        groups = find_copies(encoded.training.X, encoded.training.targets, source_columns(encoder))
+    if isinstance(task, Reconstruction):
+        values = for_autoencoder(
+            values, has_layers=settings.init is not None or (bool(previous) and settings.warm_start)
+        )
+    if one_pass:
+        values = for_one_pass(values)
+    init = init and init.suited_to(targets)
+    return Plan(values, encoded, targets, seed, init, previous, one_pass, is_version_1, with_knots, groups, rows)
+
+
+def _train(plan: Plan, settings: Settings, keep: Callable[[Model], None]) -> tuple[Plan, list[Run]]:
+    recipes, checkpoint = plan.recipes(), None
+    if distributed.n_ranks() > 1:
+        distributed.check_same_fit(plan.digests() | recipes[0].to_json() | {"device": None})  # each has its own device
+        plan = plan.with_seed(distributed.from_first_rank(plan.seed))
+    if settings.checkpoint:
+        identity = _identity(recipes) | {"random_state": None if settings.random_state is None else plan.seed}
+        checkpoint = Checkpoint(settings.checkpoint, identity, plan.digests(), plan.seed, plan.is_version_1)
+        plan = plan.with_seed(checkpoint.seed)
+    contenders = [plan.runs(recipe) for recipe in recipes]
+    is_verbose = bool(settings.verbose) and distributed.rank() == 0
+    try:
+        return plan, train_best(contenders, thread_count(settings.n_jobs), is_verbose, checkpoint)
+    except KeyboardInterrupt:
+        if begun := _begun(better(contenders)):
+            keep(plan.model(begun))
+        raise
+
+
+def _identity(recipes: list[Recipe]) -> dict[str, object]:
+    """The settings by which a checkpoint knows its fit. Where two recipes differ, it has both values."""
+    identity = recipes[0].to_json()
+    for other in recipes[1:]:
+        identity |= {
+            name: [identity[name], value] for name, value in other.to_json().items() if value != identity[name]
+        }
+    return identity | {"ranks": distributed.n_ranks()}
+
+
+def _begun(runs: list[Run]) -> list[Run]:
+    return [run for run in runs if run.network is not None]
+
+
+def _pretrained(plan: Plan, settings: Settings) -> Plan:
+    """With all but the last of an autoencoder's hidden layers trained, each to rebuild the code below it."""
+    recipe, training = plan.recipes()[0], plan.encoded.training
+    bare = replace(Settings(**values_of(settings)), preprocess=None, column_types=None, knots="auto")
+    codes, stack = training.X, []
+    for level, size in enumerate(recipe.hidden_layer_sizes[:-1]):
+        own = replace(
+            bare,
+            hidden_layer_sizes=(size,),
+            dropout=recipe.dropout[level],
+            learning_rate_init=(recipe.learning_rate_init[level], recipe.learning_rate_init[-1]),
+            checkpoint=settings.checkpoint and f"{settings.checkpoint}.layer{level}",
+            random_state=None if settings.random_state is None else derive_seed(plan.seed, "layer", level),
+        )
+        layer = fit_model(Reconstruction(), Data(codes, None, training.weights), own)
+        codes = layer.networks[0].activations(codes, layer=-1)
+        stack.append(init_from_model(layer, is_autoencoder=True))
+    return replace(plan, init=stacked(stack)) if stack else plan

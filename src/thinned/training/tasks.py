@@ -1,0 +1,72 @@
+"""What a net is to learn: classes, values, or its own input."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from thinned._support.types import Doubles, Matrix, Outputs
+from thinned.model.targets import Classes, Targets, Values
+from thinned.training.starts import Init
+
+
+class Task:
+    def fit_targets(self, y: Outputs, standardize: bool, init: Init | None) -> Targets:
+        raise NotImplementedError
+
+    def encode_targets(self, targets: Targets, X: Matrix, y: Outputs) -> np.ndarray:
+        return targets.encode(y)
+
+    def class_factors(
+        self, targets: Targets, encoded: np.ndarray, weights: Doubles, is_incremental: bool
+    ) -> Doubles | None:
+        """What the weights of each class's rows are multiplied by, given the training rows."""
+        return None
+
+
+class Regression(Task):
+    def fit_targets(self, y: Outputs, standardize: bool, init: Init | None) -> Targets:
+        fresh = Values.fit(y, standardize)
+        if not (init and standardize and init.suited_to(fresh).has_output):
+            return fresh
+        return init.targets or Values.fit(y, standardize=False)  # the units that its output layer speaks in
+
+
+class Reconstruction(Task):
+    """An autoencoder's. Its targets are the encoded inputs, so they are known only once the encoder is."""
+
+    def encode_targets(self, targets: Targets, X: Matrix, y: Outputs) -> np.ndarray:
+        return X if isinstance(X, np.ndarray) else X.toarray()
+
+
+@dataclass(frozen=True)
+class Classification(Task):
+    class_weight: Mapping[object, float] | str | None = None
+    classes: ArrayLike | None = None  # all of them, where y may lack some
+
+    def fit_targets(self, y: Outputs, standardize: bool, init: Init | None) -> Targets:
+        return Classes.fit(y, self.classes)
+
+    def class_factors(
+        self, targets: Targets, encoded: np.ndarray, weights: Doubles, is_incremental: bool
+    ) -> Doubles | None:
+        if self.class_weight is None:
+            return None
+        classes = cast(Classes, targets)
+        if classes.is_multilabel:
+            raise ValueError("class_weight is not allowed with a multilabel target: use sample_weight")
+        factors = np.ones(len(classes.classes))
+        if isinstance(self.class_weight, Mapping):
+            labels = np.array(list(self.class_weight), object)
+            factors[classes.numbers(labels, "class_weight")] = list(self.class_weight.values())
+            if not ((factors >= 0) & (factors < np.inf)).all():
+                raise ValueError(f"class_weight={self.class_weight!r} is not allowed: use finite numbers of at least 0")
+            return factors
+        if is_incremental:
+            raise ValueError(
+                "class_weight='balanced' is not allowed in partial_fit, which sees only some rows: use a dict"
+            )
+        totals = np.bincount(encoded.ravel().astype(np.intp), weights, len(factors))
+        return factors / np.where(totals > 0, totals, np.inf)
