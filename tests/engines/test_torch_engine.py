@@ -12,7 +12,7 @@ from torch import nn
 from tests.conftest import PLAIN, ROOT, assert_same_weights, make_classes, make_table
 from thinned import ConvNet, DropoutClassifier, load
 from thinned.engines.pytorch import ModuleNet
-from thinned.engines.pytorch.devices import borrowed, reseed
+from thinned.engines.pytorch.devices import own_global_state, reseed
 from thinned.engines.pytorch.stack import Stack
 
 SMALL_CONVNET = ConvNet(channels=(8, 8), kernel=(3, 2), pooling=(3, 2), dense=(16,))
@@ -173,7 +173,7 @@ def test_a_weight_moves_only_once_it_has_a_gradient(solver):
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
 def test_seeding_reaches_the_named_gpu_and_no_other():
     device, before = torch.device("cuda:1"), torch.cuda.get_rng_state(0)
-    with borrowed(device, 1):
+    with own_global_state(device, 1):
         reseed(device, 7)
         assert torch.cuda.default_generators[1].initial_seed() == 7
     assert torch.equal(torch.cuda.get_rng_state(0), before)

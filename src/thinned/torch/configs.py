@@ -3,7 +3,7 @@
 import copy
 import warnings
 from collections.abc import Collection, Iterator
-from typing import Any
+from functools import reduce
 from weakref import WeakKeyDictionary
 
 import torch
@@ -11,9 +11,9 @@ from torch import nn
 
 from thinned.torch.places import RATE_ATTRIBUTE, Rate, find_rates, is_probability
 
-Key = tuple[str, ...]  # the attributes that lead from a model's config to one of its rates
+ConfigPath = tuple[str, ...]  # the attributes that lead from a model's config to one of its rates
 
-_layers_by_model: WeakKeyDictionary[nn.Module, dict[Key, list[str]]] = WeakKeyDictionary()
+_layers_by_model: WeakKeyDictionary[nn.Module, dict[ConfigPath, list[str]]] = WeakKeyDictionary()
 
 
 def update_configs(module: nn.Module, changed: Collection[Rate], p: float) -> None:
@@ -31,8 +31,8 @@ def update_configs(module: nn.Module, changed: Collection[Rate], p: float) -> No
             if len(values) == 1:
                 _set(model.config, key, values.pop())
                 unrecorded -= set(names)
-            elif not values and is_whole_model and _get(model.config, key) is not None:  # `forward` may read it
-                _set(model.config, key, p)
+            elif not values and is_whole_model and reduce(getattr, key, model.config) is not None:
+                _set(model.config, key, p)  # no layer keeps it, but `forward` may read it
         if unrecorded:
             warnings.warn(
                 f"the config of this {type(model).__name__} has no entry for just {min(unrecorded)} and the like, "
@@ -41,7 +41,7 @@ def update_configs(module: nn.Module, changed: Collection[Rate], p: float) -> No
             )
 
 
-def _configured_models(module: nn.Module) -> Iterator[Any]:
+def _configured_models(module: nn.Module) -> Iterator[nn.Module]:
     """The outermost ones, which are those that get saved."""
     if "config" in vars(module) and hasattr(module, "save_pretrained") and _is_config(module.config):
         yield module
@@ -54,7 +54,7 @@ def _is_config(value: object) -> bool:
     return hasattr(value, "save_pretrained") and hasattr(value, "to_dict")
 
 
-def _rate_keys(config: Any) -> Iterator[Key]:
+def _rate_keys(config: object) -> Iterator[ConfigPath]:
     for name, value in vars(config).items():
         if _is_config(value):
             yield from ((name, *key) for key in _rate_keys(value))
@@ -62,7 +62,7 @@ def _rate_keys(config: Any) -> Iterator[Key]:
             yield (name,)
 
 
-def _trace_keys(model: Any) -> dict[Key, list[str]]:
+def _trace_keys(model: nn.Module) -> dict[ConfigPath, list[str]]:
     """The rates that each key sets. They show in a weightless twin, built with a different number for every key."""
     config = copy.deepcopy(model.config)
     marks = {key: 0.123 + index / 1e4 for index, key in enumerate(_rate_keys(config))}
@@ -76,11 +76,5 @@ def _trace_keys(model: Any) -> dict[Key, list[str]]:
     return {key: [name for name, rate in rates.items() if rate.value == mark] for key, mark in marks.items()}
 
 
-def _get(config: Any, key: Key) -> Any:
-    for name in key:
-        config = getattr(config, name)
-    return config
-
-
-def _set(config: Any, key: Key, value: float) -> None:
-    setattr(_get(config, key[:-1]), key[-1], value)
+def _set(config: object, key: ConfigPath, value: float) -> None:
+    setattr(reduce(getattr, key[:-1], config), key[-1], value)

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from thinned.kernels.masks import drop_threshold, noise_gain
-from thinned.torch.keyed import PLAIN_TYPES, is_readable, thin
+from thinned.torch.keyed import PLAIN_TYPES, is_readable, keyed_dropout
 
 Scaling = Literal["inverted", "classic"]
 NoiseKind = Literal["bernoulli", "gaussian"]
+Axes = int | Sequence[int]
 
 
 def dropout(
@@ -22,16 +23,39 @@ def dropout(
     *,
     scaling: Scaling = "inverted",
     noise: NoiseKind = "bernoulli",
-    shared_axes: int | Sequence[int] = (),
+    shared_axes: Axes = (),
 ) -> Tensor:
     """Drop each element of `x` with probability `p`; a replacement for `torch.nn.functional.dropout`.
 
     Parameters
     ----------
-    scaling : "inverted" multiplies the survivors by 1 / (1 - p) in training; "classic" multiplies
-        everything by 1 - p outside training.
-    noise : "bernoulli" drops elements; "gaussian" multiplies them by N(1, p / (1 - p)).
-    shared_axes : axes along which one mask is repeated, such as time.
+    x : Tensor of any shape
+        Floating-point input, on any device.
+    p : float, default=0.5
+        The probability of dropping an element, from 0 to 1.
+    training : bool, default=True
+        If False, nothing is dropped.
+    inplace : bool, default=False
+        Whether to write the result into `x`.
+    scaling : {"inverted", "classic"}, default="inverted"
+        "inverted" multiplies the survivors by 1 / (1 - p) in training. "classic" multiplies everything by 1 - p
+        outside training.
+    noise : {"bernoulli", "gaussian"}, default="bernoulli"
+        "bernoulli" drops elements. "gaussian" multiplies them by draws from N(1, p / (1 - p)).
+    shared_axes : int or sequence of int, default=()
+        The axes along which one mask is repeated, such as time.
+
+    Returns
+    -------
+    Tensor
+        Of the shape and dtype of `x`.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from thinned.torch import dropout
+    >>> dropout(torch.ones(1000), p=0.75).unique()
+    tensor([0., 4.])
     """
     check_settings(p, scaling, noise)
     axes = () if shared_axes == () else resolve_axes("shared_axes", shared_axes, x.ndim)
@@ -40,15 +64,17 @@ def dropout(
             return x
         return x.mul_(1 - p) if inplace else x * (1 - p)
     gaussian = noise == "gaussian"
-    gain = 0.0 if p == 1 else 1.0 if scaling == "classic" else noise_gain(p, gaussian)
+    gain = 0.0  # what multiplies the survivors, of which there are none at a rate of 1
+    if p < 1:
+        gain = 1.0 if scaling == "classic" else noise_gain(p, gaussian)
     if is_readable(x):
-        out = thin(x, axes, drop_threshold(p), gain, gaussian)
+        out = keyed_dropout(x, axes, drop_threshold(p), gain, gaussian)
     elif not axes and not gaussian and scaling == "inverted" and _suits_native_dropout(x):
         return torch.nn.functional.dropout(x, p, True, inplace)
     elif not x.is_floating_point():
         raise TypeError(f"x must be a floating-point tensor, got dtype {x.dtype}")
     elif x.dtype == torch.float16 and is_readable(widened := x.float()):
-        out = thin(widened, axes, drop_threshold(p), gain, gaussian).half()
+        out = keyed_dropout(widened, axes, drop_threshold(p), gain, gaussian).half()
     else:
         out = _thin_with_torch(x, axes, p, gain, gaussian)
     return x.copy_(out) if inplace else out
@@ -59,17 +85,15 @@ def check_settings(p: float, scaling: str = "inverted", noise: str = "bernoulli"
         raise ValueError(f"p must be a probability from 0 to 1, got {p!r}")
     if scaling not in ("inverted", "classic"):
         raise ValueError(f"scaling must be 'inverted' or 'classic', got {scaling!r}")
-    if noise == "bernoulli":
-        return
-    if noise != "gaussian":
+    if noise not in ("bernoulli", "gaussian"):
         raise ValueError(f"noise must be 'bernoulli' or 'gaussian', got {noise!r}")
-    if p == 1:
+    if noise == "gaussian" and p == 1:
         raise ValueError(f"p must be below 1 for Gaussian noise, whose variance is p / (1 - p); got {p!r}")
-    if scaling == "classic":
+    if noise == "gaussian" and scaling == "classic":
         raise ValueError("scaling must be 'inverted' for Gaussian noise, whose mean is already 1; got 'classic'")
 
 
-def resolve_axes(argument: str, axes: int | Sequence[int], ndim: int) -> tuple[int, ...]:
+def resolve_axes(argument: str, axes: Axes, ndim: int) -> tuple[int, ...]:
     """`axes`, counted from the front."""
     listed = axes if isinstance(axes, Sequence) else (axes,)
     if not all(isinstance(axis, int) and -ndim <= axis < ndim for axis in listed):

@@ -4,10 +4,12 @@ It takes addresses, because viewing two tensors as arrays costs more than thinni
 """
 
 import math
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
+from llvmlite import ir
 from numba import types
+from numba.core.base import BaseContext
 from numba.extending import intrinsic
 
 from thinned.kernels.elementary import bits_from_float, float_from_bits
@@ -17,20 +19,23 @@ from thinned.kernels.masks import noise_factor, subkey
 f32 = np.float32
 u16 = np.uint16
 u32 = np.uint32
+Element = np.float32 | np.float64 | np.uint16 | float
+# key, outer, shared, inner, threshold, gain, gaussian. A named tuple takes as long to build as a small tensor to thin.
+NoiseArguments = tuple[int, int, int, int, int, float, bool]
 
 
 @intrinsic
-def _pointer(typing_context: Any, address: Any, element: Any) -> Any:
+def _pointer(typing_context: object, address: types.Integer, element: types.Number) -> tuple[object, Callable]:
     pointer = types.CPointer(element)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def generate(context: BaseContext, builder: ir.IRBuilder, signature: object, arguments: list[ir.Value]) -> ir.Value:
         return builder.inttoptr(arguments[0], context.get_value_type(pointer))
 
     return pointer(address, element), generate
 
 
 @inline
-def _widen(value: Any) -> Any:
+def _widen(value: Element) -> Element:
     """A bfloat16 arrives as uint16, and is the upper half of a float32."""
     if isinstance(value, np.uint16):
         return float_from_bits(np.int32(value) << 16)
@@ -38,7 +43,7 @@ def _widen(value: Any) -> Any:
 
 
 @inline
-def _times(value: Any, factor: f32, gain: float, gaussian: bool) -> Any:
+def _times(value: Element, factor: f32, gain: float, gaussian: bool) -> Element:
     """One element with its noise applied. A dropped element is zero, even if it was infinite.
 
     The zero keeps the element's sign, as a product would. That also makes every load unconditional:
@@ -54,22 +59,12 @@ def _times(value: Any, factor: f32, gain: float, gaussian: bool) -> Any:
 
 
 @kernel
-def multiply_by_noise(
-    source_address: int,
-    target_address: int,
-    element: np.generic,
-    key: int,
-    outer: int,
-    shared: int,
-    inner: int,
-    threshold: int,
-    gain: float,
-    gaussian: bool,
-) -> None:
+def multiply_by_noise(source_address: int, target_address: int, element: np.generic, noise: NoiseArguments) -> None:
     """Thin a C-ordered block of shape (outer, shared, inner), with noise that is constant along `shared`.
 
     Only the type of `element` matters: float32, float64, or uint16 for bfloat16.
     """
+    key, outer, shared, inner, threshold, gain, gaussian = noise
     source, target = _pointer(source_address, element), _pointer(target_address, element)
     for block in range(outer):
         block_key, start = subkey(key, block), block * shared * inner
@@ -87,7 +82,8 @@ def multiply_by_noise(
 
 @kernel
 def is_finite(address: int, element: np.generic, size: int) -> bool:
-    values, finite = _pointer(address, element), True
+    values = _pointer(address, element)
+    finite = True
     for i in range(size):
         finite &= np.isfinite(_widen(values[i]))
     return finite

@@ -11,7 +11,7 @@ from torch.autograd import forward_ad
 
 from thinned._support import distributed
 from thinned.torch.buffers import empty_like
-from thinned.torch.kernels import is_finite, multiply_by_noise
+from thinned.torch.kernels import NoiseArguments, is_finite, multiply_by_noise
 
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 _ELEMENTS = {torch.float32: np.float32(0), torch.float64: np.float64(0), torch.bfloat16: np.uint16(0)}
@@ -19,9 +19,7 @@ _MAX_POSITIONS = 2**32  # of the mask generator
 _TINY = 256  # up to here, a backward pass in Python (3 µs more than one in C++) costs more than the kernel saves
 _ONES = {dtype: torch.ones(_TINY, dtype=dtype, device="cpu") for dtype in _ELEMENTS}
 
-# Plain tuples, since building a named one would take as long as the kernel does on a small tensor.
 Strides = tuple[int, ...] | None  # None: contiguous
-Noise = tuple[int, int, int, int, int, float, bool]  # the kernel's arguments from `key` on
 
 
 def is_readable(x: Tensor) -> bool:
@@ -39,7 +37,7 @@ def is_readable(x: Tensor) -> bool:
     )
 
 
-def thin(x: Tensor, shared_axes: tuple[int, ...], threshold: int, gain: float, gaussian: bool) -> Tensor:
+def keyed_dropout(x: Tensor, shared_axes: tuple[int, ...], threshold: int, gain: float, gaussian: bool) -> Tensor:
     """Multiply a readable tensor by fresh noise that is constant along `shared_axes`."""
     key, size, element = _keys.draw(), x.numel(), _ELEMENTS[x.dtype]
     if shared_axes or not x.is_contiguous():
@@ -49,7 +47,7 @@ def thin(x: Tensor, shared_axes: tuple[int, ...], threshold: int, gain: float, g
     if size > _TINY or not is_finite(x.data_ptr(), element, size):  # a mask would turn inf into NaN
         return _record(x, None, noise)
     mask = torch.empty_like(x)
-    multiply_by_noise(_ONES[x.dtype].data_ptr(), mask.data_ptr(), element, *noise)
+    multiply_by_noise(_ONES[x.dtype].data_ptr(), mask.data_ptr(), element, noise)
     return x.mul(mask)
 
 
@@ -85,21 +83,21 @@ def _layout(x: Tensor, shared_axes: tuple[int, ...]) -> tuple[Strides, int, int,
     return tuple(strides), outer, along, inner
 
 
-def _multiply(x: Tensor, strides: Strides, noise: Noise) -> Tensor:
+def _multiply(x: Tensor, strides: Strides, noise: NoiseArguments) -> Tensor:
     # Noise belongs to places in memory, so a gradient must be laid out as the input was.
     if strides is None:
         x = x.contiguous()
     elif x.stride() != strides:
         x = x.new_empty_strided(x.shape, strides).copy_(x)
     out = empty_like(x)
-    multiply_by_noise(x.data_ptr(), out.data_ptr(), _ELEMENTS[x.dtype], *noise)
+    multiply_by_noise(x.data_ptr(), out.data_ptr(), _ELEMENTS[x.dtype], noise)
     return out
 
 
-def _multiply_by_mask(x: Tensor, strides: Strides, noise: Noise) -> Tensor:
+def _multiply_by_mask(x: Tensor, strides: Strides, noise: NoiseArguments) -> Tensor:
     """The same product for a gradient that the kernel cannot read, such as a batch of them under `vmap`."""
     ones, factors = np.ones(x.numel()), np.empty(x.numel())
-    multiply_by_noise(ones.ctypes.data, factors.ctypes.data, np.float64(0), *noise)
+    multiply_by_noise(ones.ctypes.data, factors.ctypes.data, np.float64(0), noise)
     mask = torch.from_numpy(factors)
     mask = mask.view(x.shape) if strides is None else mask.as_strided(x.shape, strides)
     return torch.where(mask != 0, x * mask, 0).to(x.dtype)
@@ -109,7 +107,7 @@ class _KeyedDropout(torch.autograd.Function):
     """Multiplying by fixed noise is linear and symmetric, so every derivative is the same operation."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, settings: tuple[Strides, Noise]) -> Tensor:
+    def forward(ctx: Any, x: Tensor, settings: tuple[Strides, NoiseArguments]) -> Tensor:
         ctx.settings = settings
         return _multiply(x, *settings)
 
@@ -128,7 +126,7 @@ class _KeyedDropout(torch.autograd.Function):
 _apply = super(torch.autograd.Function, _KeyedDropout).apply
 
 
-def _record(x: Tensor, strides: Strides, noise: Noise) -> Tensor:
+def _record(x: Tensor, strides: Strides, noise: NoiseArguments) -> Tensor:
     """`_multiply`, made known to autograd if a derivative may be wanted."""
     if (x.requires_grad and torch.is_grad_enabled()) or forward_ad._current_level >= 0:
         return _apply(x, (strides, noise))

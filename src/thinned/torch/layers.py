@@ -1,39 +1,47 @@
 """Dropout as modules."""
 
-from collections.abc import Sequence
 from typing import TypeVar
 
 from torch import Tensor, nn
 
-from thinned.torch.functional import NoiseKind, Scaling, check_settings, dropout, resolve_axes
+from thinned.torch.functional import Axes, NoiseKind, Scaling, check_settings, dropout, resolve_axes
 
 AnyModule = TypeVar("AnyModule", bound=nn.Module)
 
 
 class Dropout(nn.Dropout):
-    """A replacement for `nn.Dropout` that is faster on the CPU, and saves no mask there.
+    """A replacement for `torch.nn.Dropout` that is faster on the CPU, and saves no mask there.
 
     Parameters
     ----------
-    p : the probability of dropping an element.
-    inplace : write the result into the input.
-    scaling : "inverted" multiplies the survivors by 1 / (1 - p) in training; "classic" multiplies
-        everything by 1 - p in evaluation.
-    shared_axes : axes along which one mask is repeated: 1 for the time axis of (batch, time, features).
+    p : float, default=0.5
+        The probability of dropping an element, from 0 to 1.
+    inplace : bool, default=False
+        Whether to write the result into the input.
+    scaling : {"inverted", "classic"}, default="inverted"
+        "inverted" multiplies the survivors by 1 / (1 - p) in training. "classic" multiplies everything by 1 - p
+        in evaluation.
+    shared_axes : int or sequence of int, default=()
+        The axes along which one mask is repeated: 1 for the time axis of (batch, time, features).
+
+    Examples
+    --------
+    >>> import torch
+    >>> from thinned.torch import Dropout
+    >>> layer = Dropout(0.5)
+    >>> layer(torch.ones(1000)).unique()
+    tensor([0., 2.])
+    >>> layer.eval()(torch.ones(3))
+    tensor([1., 1., 1.])
     """
 
     # Defaults live on the class, where the layers that `accelerate` converts find them too.
     noise: NoiseKind = "bernoulli"
     scaling: Scaling = "inverted"
-    shared_axes: int | Sequence[int] = ()
+    shared_axes: Axes = ()
 
     def __init__(
-        self,
-        p: float = 0.5,
-        inplace: bool = False,
-        *,
-        scaling: Scaling = "inverted",
-        shared_axes: int | Sequence[int] = (),
+        self, p: float = 0.5, inplace: bool = False, *, scaling: Scaling = "inverted", shared_axes: Axes = ()
     ) -> None:
         check_settings(p, scaling, self.noise)
         super().__init__(float(p), inplace)
@@ -45,7 +53,7 @@ class Dropout(nn.Dropout):
             input, self.p, self.training, self.inplace, scaling=self.scaling, noise=self.noise, shared_axes=axes
         )
 
-    def _shared_axes_of(self, input: Tensor) -> int | Sequence[int]:
+    def _shared_axes_of(self, input: Tensor) -> Axes:
         return self.shared_axes
 
     def extra_repr(self) -> str:
@@ -54,7 +62,27 @@ class Dropout(nn.Dropout):
 
 
 class GaussianDropout(Dropout):
-    """Multiplies by N(1, p / (1 - p)) in training: the mean and variance of `Dropout(p)`, with no zeros."""
+    """Multiplies by N(1, p / (1 - p)) in training: the mean and variance of `Dropout(p)`, with no zeros.
+
+    Parameters
+    ----------
+    p : float, default=0.5
+        The rate of the dropout whose variance is matched, from 0 to below 1.
+    inplace : bool, default=False
+        Whether to write the result into the input.
+    scaling : {"inverted"}, default="inverted"
+        The noise has a mean of 1, so "classic" is an error.
+    shared_axes : int or sequence of int, default=()
+        The axes along which one draw of the noise is repeated.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from thinned.torch import GaussianDropout
+    >>> noisy = GaussianDropout(0.2)(torch.ones(100_000))
+    >>> print(f"mean {noisy.mean():.1f}, standard deviation {noisy.std():.1f}")
+    mean 1.0, standard deviation 0.5
+    """
 
     noise = "gaussian"
 
@@ -64,8 +92,24 @@ class ChannelDropout(Dropout):
 
     Parameters
     ----------
-    channel_axis : where the channels are: 1 for (batch, channels, ...), -1 for (batch, ..., channels).
-    batch_axis : where the examples are, or None for a single example.
+    p : float, default=0.5
+        The probability of dropping a channel, from 0 to 1.
+    inplace : bool, default=False
+        Whether to write the result into the input.
+    scaling : {"inverted", "classic"}, default="inverted"
+        As for `Dropout`.
+    channel_axis : int, default=1
+        Where the channels are: 1 for (batch, channels, ...), -1 for (batch, ..., channels).
+    batch_axis : int or None, default=0
+        Where the examples are, or None for a single example.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from thinned.torch import ChannelDropout
+    >>> images = ChannelDropout(0.5)(torch.ones(8, 16, 5, 5))
+    >>> images.sum(dim=(2, 3)).unique()  # a channel's 25 pixels are all dropped, or all doubled
+    tensor([ 0., 50.])
     """
 
     def __init__(
@@ -95,9 +139,27 @@ class ChannelDropout(Dropout):
 
 
 def accelerate(module: AnyModule) -> AnyModule:
-    """Turn every `nn.Dropout` in `module` into a `Dropout`, in place, and return `module`.
+    """Turn every `torch.nn.Dropout` in `module` into a `Dropout`, in place.
 
     Each layer stays the same object, with its rate, mode and hooks. Subclasses are left as they are.
+
+    Parameters
+    ----------
+    module : torch.nn.Module
+        The model to change.
+
+    Returns
+    -------
+    torch.nn.Module
+        `module` itself.
+
+    Examples
+    --------
+    >>> from torch import nn
+    >>> from thinned.torch import Dropout, accelerate
+    >>> model = accelerate(nn.Sequential(nn.Linear(4, 8), nn.Dropout(0.2)))
+    >>> type(model[1]) is Dropout
+    True
     """
     for layer in module.modules():
         if type(layer) is nn.Dropout:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,24 @@ from thinned.torch.weights import is_normalization
 
 
 class Moments(NamedTuple):
+    """What `mc_moments` returns: a named tuple of two tensors, each with the shape of one sample.
+
+    Attributes
+    ----------
+    mean : Tensor
+        The mean of the samples.
+    std : Tensor
+        Their standard deviation, with n - 1 as the divisor.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from thinned.torch import Dropout, mc_moments
+    >>> mean, std = mc_moments(Dropout(0.5), torch.zeros(2))
+    >>> std
+    tensor([0., 0.])
+    """
+
     mean: Tensor
     std: Tensor
 
@@ -22,7 +40,33 @@ class Moments(NamedTuple):
 def mc_dropout(module: nn.Module) -> Iterator[nn.Module]:
     """Within the block, every kind of dropout in `module` is on and normalisation uses its stored statistics.
 
-    Modes and buffers are as before afterwards. A module with no active dropout is an error.
+    Modes and buffers are as before afterwards.
+
+    Parameters
+    ----------
+    module : torch.nn.Module
+        The model to sample from.
+
+    Yields
+    ------
+    torch.nn.Module
+        `module` itself.
+
+    Raises
+    ------
+    ValueError
+        If the module has no dropout at a rate above 0.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from thinned.torch import mc_dropout
+    >>> model, x = torch.nn.Dropout(0.5).eval(), torch.ones(100)
+    >>> with mc_dropout(model):
+    ...     torch.equal(model(x), model(x))
+    False
+    >>> model.training
+    False
     """
     with ExitStack() as undo:
         if not any(rate.value > 0 for rate in find_rates(module).values()):
@@ -42,14 +86,40 @@ def mc_dropout(module: nn.Module) -> Iterator[nn.Module]:
 def mc_moments(
     module: nn.Module,
     /,
-    *args: Any,
+    *args: object,
     n_samples: int = 50,
-    transform: Callable[[Any], Tensor] | None = None,
-    **kwargs: Any,
+    transform: Callable[..., Tensor] | None = None,
+    **kwargs: object,
 ) -> Moments:
-    """The mean and sample standard deviation of `transform(module(*args, **kwargs))` under `mc_dropout`.
+    """The mean and standard deviation of a module's output under `mc_dropout`.
 
-    Memory does not grow with `n_samples`. The results are at least float32, and carry no gradient.
+    Parameters
+    ----------
+    module : torch.nn.Module
+        The model to sample from.
+    *args : object
+        Passed to `module`.
+    n_samples : int, default=50
+        The number of forward passes, at least 2. Memory does not grow with it.
+    transform : callable, default=None
+        Turns the module's output into the tensor to average, such as probabilities. None takes the output itself.
+    **kwargs : object
+        Passed to `module`.
+
+    Returns
+    -------
+    Moments
+        `mean` and `std`, each with the shape of one sample. They are at least float32, and carry no gradient.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from torch import nn
+    >>> from thinned.torch import mc_moments
+    >>> model = nn.Sequential(nn.Linear(4, 16), nn.Dropout(0.5), nn.Linear(16, 3))
+    >>> mean, std = mc_moments(model, torch.ones(5, 4), transform=lambda logits: logits.softmax(-1))
+    >>> std.shape
+    torch.Size([5, 3])
     """
     if not (isinstance(n_samples, Integral) and n_samples >= 2):
         raise ValueError(f"n_samples must be an integer, 2 or above, got {n_samples!r}")

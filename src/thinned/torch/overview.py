@@ -11,8 +11,33 @@ from thinned.torch.weights import WEIGHT_ROLES, Entry, classify
 def summary(module: nn.Module, optimizer: Optimizer | None = None, regularizer: Regularizer | None = None) -> str:
     """List the dropout rates and the parameters of `module`, under the names that patterns match.
 
-    Alone, it shows which parameters `param_groups` and `regularize` would penalise. Given an optimiser, or
-    the result of `regularize`, it shows the penalties in force.
+    Alone, it shows which parameters `param_groups` and `regularize` would penalise.
+
+    Parameters
+    ----------
+    module : torch.nn.Module
+        The model to describe.
+    optimizer : torch.optim.Optimizer, default=None
+        If given, the weight decay in force is shown.
+    regularizer : Regularizer, default=None
+        The result of `regularize`. If given, its penalties and its optimiser's weight decay are shown.
+
+    Returns
+    -------
+    str
+        Two tables, to print.
+
+    Examples
+    --------
+    >>> from torch import nn
+    >>> from thinned.torch import summary
+    >>> print(summary(nn.Sequential(nn.Dropout(0.2), nn.Linear(4, 8))))
+    dropout  layer    rate
+    0        Dropout  0.2
+    <BLANKLINE>
+    parameter  shape  role    penalties
+    1.weight   8×4    weight  yes
+    1.bias     8      bias    no
     """
     if optimizer is None and regularizer is not None:
         optimizer = regularizer.optimizer
@@ -37,12 +62,8 @@ def summary(module: nn.Module, optimizer: Optimizer | None = None, regularizer: 
         (" = ".join(entry.names), "×".join(map(str, entry.tensor.shape)), entry.role, penalties(entry))
         for entry in classify(module)
     ]
-    return "\n\n".join(
-        [
-            _table([("dropout", "layer", "rate"), *rates]) if rates else "no dropout layers or rates",
-            _table([("parameter", "shape", "role", "penalties"), *parameters]),
-        ]
-    )
+    table_of_rates = _table([("dropout", "layer", "rate"), *rates]) if rates else "no dropout layers or rates"
+    return table_of_rates + "\n\n" + _table([("parameter", "shape", "role", "penalties"), *parameters])
 
 
 def _table(rows: list[tuple[str, ...]]) -> str:

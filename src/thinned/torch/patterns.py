@@ -15,7 +15,7 @@ def select(argument: str, patterns: Patterns, names: Collection[str]) -> set[str
     """
     selected = set()
     for pattern in [patterns] if isinstance(patterns, str) else patterns:
-        found = {name for name in names if matches(name, pattern)}
+        found = {name for name in names if is_matched(name, pattern)}
         if not found:
             nearest = ", ".join(get_close_matches(pattern, names, n=5, cutoff=0))
             raise ValueError(f"{argument}={pattern!r} matches nothing; the nearest names are: {nearest}")
@@ -23,7 +23,7 @@ def select(argument: str, patterns: Patterns, names: Collection[str]) -> set[str
     return selected
 
 
-def matches(name: str, pattern: str) -> bool:
+def is_matched(name: str, pattern: str) -> bool:
     return any(fnmatchcase(prefix, pattern) for prefix in accumulate(name.split("."), join))
 
 

@@ -12,22 +12,50 @@ from thinned.torch.places import Rate, find_rates
 
 
 def set_dropout(module: nn.Module, p: float, match: Patterns = "*") -> list[str]:
-    """Set the dropout rates in `module` to `p`, and return their names.
+    """Set the dropout rates in `module` to `p`.
 
-    This reaches dropout layers and the rates that attention, recurrent and other layers keep as plain
-    numbers. `match` is one or more shell-style patterns for the names that `summary` lists, or for
-    modules that contain them. Stochastic depth changes only if a pattern ends in its own name, as
-    "*.drop_path" does. The config of a Hugging Face model is updated too.
+    This reaches dropout layers, and the rates that attention, recurrent and other layers keep as plain numbers.
+    The config of a Hugging Face model is updated too.
+
+    Parameters
+    ----------
+    module : torch.nn.Module
+        The model to change.
+    p : float
+        The new rate, from 0 to 1.
+    match : str or iterable of str, default="*"
+        Shell-style patterns for the names that `summary` lists, or for modules that contain them. Stochastic depth
+        changes only if a pattern ends in its own name, as ``"*.drop_path"`` does.
+
+    Returns
+    -------
+    list of str
+        The names of the rates that were set.
+
+    Raises
+    ------
+    ValueError
+        If the module has no rate, or a pattern matches none. Nothing is changed then.
+
+    Examples
+    --------
+    >>> from torch import nn
+    >>> from thinned.torch import set_dropout
+    >>> layer = nn.TransformerEncoderLayer(d_model=8, nhead=2)
+    >>> set_dropout(layer, 0.3, match="self_attn")
+    ['self_attn.dropout']
     """
     check_settings(p)
-    rates, patterns = find_rates(module), [match] if isinstance(match, str) else list(match)
+    rates = find_rates(module)
+    patterns = [match] if isinstance(match, str) else list(match)
     if not rates:
         raise ValueError(f"module must have a dropout layer or rate, but this {type(module).__name__} has none")
     selected = select("match", patterns, rates)
     chosen = {
         name: rate
         for name, rate in rates.items()
-        if name in selected and (not rate.is_stochastic_depth or any(_names(each, name, rate) for each in patterns))
+        if name in selected
+        and (not rate.is_stochastic_depth or any(_is_named_by(each, name, rate) for each in patterns))
     }
     if selected and not chosen:
         raise ValueError(
@@ -43,7 +71,7 @@ def set_dropout(module: nn.Module, p: float, match: Patterns = "*") -> list[str]
     return list(chosen)
 
 
-def _names(pattern: str, name: str, rate: Rate) -> bool:
+def _is_named_by(pattern: str, name: str, rate: Rate) -> bool:
     """Whether the pattern spells out this rate or its layer, rather than a block around it."""
     pattern = pattern.removesuffix(".*")
     ending = pattern.rpartition(".")[2]

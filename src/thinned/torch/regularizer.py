@@ -4,6 +4,7 @@ import math
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Self
 from weakref import WeakSet
@@ -13,9 +14,9 @@ from torch import Tensor, nn
 from torch.optim import SGD, Adam, AdamW, Optimizer
 
 from thinned.torch.patterns import Patterns, select
-from thinned.torch.weights import WEIGHT_ROLES, Entry, by_unit, check_strength, classify
+from thinned.torch.weights import WEIGHT_ROLES, Entry, ParamGroup, by_unit, check_strength, classify
 
-Group = dict[str, Any]
+Closure = Callable[[], Tensor | float | None]  # computes the loss and its gradients
 _RUNS_HOOKS = Optimizer.profile_hook_step(print).__code__  # of the wrapper that PyTorch puts around each `step`
 _in_force: WeakSet["Regularizer"] = WeakSet()
 
@@ -34,12 +35,38 @@ def regularize(
 
     Parameters
     ----------
-    l2 : λ in loss + λ‖W‖², so the gradient gains 2λW.
-    l1 : λ in loss + λ‖W‖₁. Under SGD, Adam and AdamW it is a proximal step, and weights reach exactly
-        zero. Under other optimisers the gradient gains λ sign(W), and weights only come near zero.
-    max_norm : after each step, each unit's incoming weights lie in the L2 ball of this radius.
-    exclude : patterns for parameters or modules to leave alone, besides biases and normalisation.
-    max_norm_exclude : patterns for those to leave out of `max_norm` only, such as the output layer.
+    module : torch.nn.Module
+        The model. Its biases and normalisation parameters are left alone.
+    optimizer : torch.optim.Optimizer
+        Any optimiser that holds parameters of `module`.
+    l2 : float, default=0.0
+        λ in loss + λ‖W‖², so the gradient gains 2λW.
+    l1 : float, default=0.0
+        λ in loss + λ‖W‖₁. Under SGD, Adam and AdamW it is a proximal step, and weights reach exactly zero. Under
+        other optimisers the gradient gains λ sign(W), and weights only come near zero.
+    max_norm : float, default=None
+        After each step, each unit's incoming weights lie in the L2 ball of this radius. None sets no limit.
+    exclude : str or iterable of str, default=()
+        Shell-style patterns for further parameters or modules to leave alone. `summary` lists the names.
+    max_norm_exclude : str or iterable of str, default=()
+        Patterns for those to leave out of `max_norm` only, such as the output layer.
+
+    Returns
+    -------
+    Regularizer
+        The hooks that were installed on `optimizer`.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from thinned.torch import regularize
+    >>> model = torch.nn.Linear(100, 2)
+    >>> optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    >>> regularizer = regularize(model, optimizer, l2=1e-4, max_norm=0.25)
+    >>> model(torch.ones(100)).sum().backward()
+    >>> optimizer.step()
+    >>> model.weight.detach().norm(dim=1)
+    tensor([0.2500, 0.2500])
     """
     check_strength("l2", l2)
     check_strength("l1", l1)
@@ -47,7 +74,8 @@ def regularize(
         raise ValueError(f"max_norm must be a finite number above 0, or None, got {max_norm!r}")
     if max_norm is None and max_norm_exclude:
         raise ValueError(f"max_norm_exclude={max_norm_exclude!r} needs a max_norm, got None")
-    optimizer, entries = _unwrapped(optimizer), classify(module, exclude)
+    optimizer = _unwrapped(optimizer)
+    entries = classify(module, exclude)
     optimized = {tensor for group in optimizer.param_groups for tensor in group["params"]}
     if not any(entry.tensor in optimized for entry in entries):
         raise ValueError(f"optimizer must hold parameters of module, but has none of this {type(module).__name__}'s")
@@ -66,7 +94,7 @@ def regularize(
     return regularizer
 
 
-def _unwrapped(optimizer: Any) -> Optimizer:
+def _unwrapped(optimizer: Optimizer) -> Optimizer:
     """The optimiser that takes the steps. A wrapper, such as Accelerate's, has no groups or hooks of its own."""
     while "param_groups" not in vars(optimizer) and hasattr(optimizer, "optimizer"):
         optimizer = optimizer.optimizer
@@ -93,33 +121,57 @@ def _bounded_layers(weights: list[Entry], exclude: Patterns) -> dict[Tensor, nn.
     return {entry.tensor: entry.layer for entry in weights if entry.layer is not None}
 
 
+@dataclass(eq=False, repr=False)
 class Regularizer:
     """The hooks that `regularize` installs. As a context manager, it removes them on exit.
 
-    `l2` and `l1` may be changed between steps. Nothing here reads a value back from the device.
+    Nothing here reads a value back from the device.
+
+    Attributes
+    ----------
+    optimizer : torch.optim.Optimizer
+        The optimiser whose steps are regularised.
+    weights : set of Tensor
+        The parameters that `l2` and `l1` act on.
+    bounded : dict of Tensor to torch.nn.Module
+        The parameters that `max_norm` acts on, each with its layer.
+    l2 : float
+        The strength of the L2 penalty. It may be changed between steps.
+    l1 : float
+        The strength of the L1 penalty. It may be changed between steps.
+    max_norm : float or None
+        The limit on the norm of each unit's incoming weights.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from thinned.torch import regularize
+    >>> model = torch.nn.Linear(4, 2)
+    >>> with regularize(model, torch.optim.Adam(model.parameters()), l1=1e-3) as regularizer:
+    ...     regularizer.l1 /= 2
+    ...     len(regularizer.weights)
+    1
+    >>> len(regularizer.weights)
+    0
     """
 
-    def __init__(
-        self,
-        optimizer: Optimizer,
-        weights: set[Tensor],
-        bounded: dict[Tensor, nn.Module],
-        l2: float,
-        l1: float,
-        max_norm: float | None,
-    ) -> None:
-        self.optimizer, self.weights, self.bounded = optimizer, weights, bounded
-        self.l2, self.l1, self.max_norm = l2, l1, max_norm
-        self._proximal = isinstance(optimizer, (SGD, Adam, AdamW))
-        self._overrides_step = _overrides_step(type(optimizer))
-        self._hooks = [
-            optimizer.register_step_pre_hook(self._before_step),
-            optimizer.register_step_post_hook(self._after_step),
-        ]
+    optimizer: Optimizer
+    weights: set[Tensor]
+    bounded: dict[Tensor, nn.Module]
+    l2: float
+    l1: float
+    max_norm: float | None
+
+    def __post_init__(self) -> None:
+        self._proximal = isinstance(self.optimizer, (SGD, Adam, AdamW))
+        self._overrides_step = _overrides_step(type(self.optimizer))
+        self._before_hook = self.optimizer.register_step_pre_hook(self._before_step)
+        self._after_hook = self.optimizer.register_step_post_hook(self._after_step)
 
     def remove(self) -> None:
-        for hook in self._hooks:
-            hook.remove()
+        """Stop regularising. Later steps are the optimiser's own."""
+        self._before_hook.remove()
+        self._after_hook.remove()
         self.weights, self.bounded = set(), {}
 
     def __enter__(self) -> Self:
@@ -128,7 +180,7 @@ class Regularizer:
     def __exit__(self, *_: object) -> None:
         self.remove()
 
-    def _stepped(self) -> Iterator[tuple[Group, Tensor, Tensor]]:
+    def _stepped(self) -> Iterator[tuple[ParamGroup, Tensor, Tensor]]:
         """The weights that this step moves, with their groups and gradients."""
         for group in self.optimizer.param_groups:
             for weight in group["params"]:
@@ -142,7 +194,7 @@ class Regularizer:
         frames = (frame for frame, _ in traceback.walk_stack(None) if frame.f_code is _RUNS_HOOKS)
         return sum(frame.f_locals["args"][0] is self.optimizer for frame in frames) > 1
 
-    def _before_step(self, _: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _before_step(self, _: Optimizer, args: tuple, kwargs: dict) -> tuple[tuple, dict] | None:
         if self._in_inner_step():
             return None
         # A closure makes the gradients afresh, perhaps many times in one step. args[0] is the optimiser.
@@ -153,8 +205,8 @@ class Regularizer:
         self._add_penalty_gradients()
         return None
 
-    def _penalized(self, closure: Callable[[], Any]) -> Callable[[], Any]:
-        def penalized_closure() -> Any:
+    def _penalized(self, closure: Closure) -> Closure:
+        def penalized_closure() -> Tensor | float | None:
             loss = closure()
             self._add_penalty_gradients()
             return None if loss is None else loss + self._penalty()  # a line search compares these values
@@ -197,7 +249,7 @@ class Regularizer:
             if self.max_norm is not None and weight in self.bounded:
                 _limit_norms(*by_unit(self.bounded[weight], weight), self.max_norm)
 
-    def _effective_step(self, group: Group, weight: Tensor) -> Any:
+    def _effective_step(self, group: ParamGroup, weight: Tensor) -> Any:
         """How far a steady gradient of 1 moves each entry of `weight` in a step."""
         if isinstance(self.optimizer, SGD):
             momentum = group["momentum"]
@@ -214,7 +266,7 @@ def _overrides_step(kind: type[Optimizer]) -> bool:
     return len({step.__wrapped__ if step.__code__ is _RUNS_HOOKS else step for step in steps}) > 1
 
 
-def _direction(group: Group) -> int:
+def _direction(group: ParamGroup) -> int:
     """A penalty is subtracted from an objective that is maximised."""
     return -1 if group.get("maximize") else 1
 

@@ -9,11 +9,12 @@ from torch import Tensor, nn
 from torch.nn.modules.conv import _ConvNd
 from torch.nn.parameter import is_lazy
 
-from thinned.torch.patterns import Patterns, join, matches, select
+from thinned.torch.patterns import Patterns, is_matched, join, select
 
 _LAYERS_WITH_UNITS = (nn.Linear, nn.Bilinear, _ConvNd, nn.RNNBase, nn.RNNCellBase, nn.MultiheadAttention)
 _NORM_CLASS = re.compile(r"Norm(ali[sz]ation)?(\d[dD])?$")
 WEIGHT_ROLES = ("weight", "embedding")
+ParamGroup = dict[str, Any]  # as optimisers hold them
 
 
 class Entry(NamedTuple):
@@ -33,9 +34,9 @@ def classify(module: nn.Module, exclude: Patterns = ()) -> list[Entry]:
         for name, tensor in owner.named_parameters(recurse=False, remove_duplicate=False)
     }
     excluded = select("exclude", exclude, uses)
-    declared: Any = getattr(module, "no_weight_decay", None)  # timm's convention
+    declared = getattr(module, "no_weight_decay", None)  # timm's convention
     for pattern in declared() if callable(declared) else ():
-        excluded |= {path for path in uses if matches(path, pattern)}
+        excluded |= {path for path in uses if is_matched(path, pattern)}
     entries: dict[Tensor, Entry] = {}
     for path, (owner, name, tensor) in uses.items():
         role = "excluded" if path in excluded else _role(owner, name, tensor)
@@ -85,11 +86,31 @@ def check_strength(argument: str, value: float) -> None:
         raise ValueError(f"{argument} must be a finite number, 0 or above, got {value!r}")
 
 
-def param_groups(module: nn.Module, weight_decay: float = 0.01, *, exclude: Patterns = ()) -> list[dict[str, Any]]:
+def param_groups(module: nn.Module, weight_decay: float = 0.01, *, exclude: Patterns = ()) -> list[ParamGroup]:
     """Two groups for an optimiser: the weights, with `weight_decay`, and everything else, with none.
 
-    Biases, normalisation parameters and whatever `exclude` matches are in the second. Each trainable
-    parameter is in exactly one group, and frozen ones are in neither. `summary` shows the choice.
+    Parameters
+    ----------
+    module : torch.nn.Module
+        The model. `summary` shows which of its parameters count as weights.
+    weight_decay : float, default=0.01
+        The decay of the first group.
+    exclude : str or iterable of str, default=()
+        Shell-style patterns for parameters or modules that join the biases and normalisation in the second group.
+
+    Returns
+    -------
+    list of two dicts
+        Each has "params" and "weight_decay". A trainable parameter is in exactly one, and a frozen one in neither.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from thinned.torch import param_groups
+    >>> model = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.LayerNorm(8))
+    >>> optimizer = torch.optim.AdamW(param_groups(model, weight_decay=0.1))
+    >>> [(len(group["params"]), group["weight_decay"]) for group in optimizer.param_groups]
+    [(1, 0.1), (3, 0.0)]
     """
     check_strength("weight_decay", weight_decay)
     entries = [entry for entry in classify(module, exclude) if entry.tensor.requires_grad]

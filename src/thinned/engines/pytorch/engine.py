@@ -3,31 +3,31 @@
 import copy
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 import thinned.torch as tt
 from thinned._support import distributed
 from thinned._support.files import prefixed, under
 from thinned._support.seeds import derive_seed
-from thinned._support.types import Arrays, Floats, RowNumbers
+from thinned._support.types import Arrays, Doubles, Floats, Matrix, RowNumbers
 from thinned.engines.base import Examples
-from thinned.engines.pytorch.devices import CPU, borrowed, find_device, has_bfloat16, reseed, to_tensor
-from thinned.engines.pytorch.net import ModuleNet, apply, batches, to_arrays, weight_layers
+from thinned.engines.pytorch.devices import CPU, find_device, has_bfloat16, own_global_state, reseed, to_tensor
+from thinned.engines.pytorch.net import ModuleNet, batches, run_module, to_arrays, weight_layers
 from thinned.engines.pytorch.probes import output_parameters
 from thinned.engines.pytorch.stack import Stack, thinner
 from thinned.nets.convnet import ConvNet
 from thinned.nets.network import Net, Network
 from thinned.settings import Recipe
 
+T = TypeVar("T")
 _MOST_ON_DEVICE = 2**32  # bytes of data; more than that goes over batch by batch
 
 
-def _share(n_rows: int) -> slice:
+def _own_share(n_rows: int) -> slice:
     rank, n_ranks = distributed.rank(), distributed.n_ranks()
     return slice(n_rows * rank // n_ranks, n_rows * (rank + 1) // n_ranks)
 
@@ -44,12 +44,12 @@ def _output_layers(module: nn.Module, data: Examples) -> list[str]:
     return [name or "*" for name, layer in weight_layers(module).items() if not last.isdisjoint(layer.parameters())]
 
 
-def _isolated(method: Callable[..., Any]) -> Callable[..., Any]:
+def _isolated(method: Callable[..., T]) -> Callable[..., T]:
     """Keep to the engine's threads even when copying, and leave the caller's modes: inference tensors cannot learn."""
 
     @wraps(method)
-    def isolated(engine: "TorchEngine", *arguments: Any) -> Any:
-        with borrowed(engine._device, engine._n_threads), torch.inference_mode(False), torch.enable_grad():
+    def isolated(engine: "TorchEngine", *arguments: object) -> T:
+        with own_global_state(engine._device, engine._n_threads), torch.inference_mode(False), torch.enable_grad():
             return method(engine, *arguments)
 
     return isolated
@@ -57,10 +57,11 @@ def _isolated(method: Callable[..., Any]) -> Callable[..., Any]:
 
 class TorchEngine:
     def __init__(self, recipe: Recipe, data: Examples, start: Network | ModuleNet, seed: int, n_threads: int) -> None:
-        self._recipe, self._seed, self._step, self._n_threads = recipe, seed, 0, n_threads
+        self._recipe, self._seed, self._n_threads = recipe, seed, n_threads
+        self._step = 0
         self._device = find_device(recipe.device)
         self._is_classic = recipe.scaling == "classic"
-        self._resident: dict[Examples, list[Any]] = {}
+        self._resident: dict[Examples, list[Tensor | Matrix]] = {}
         self._frozen = start.frozen if isinstance(start, ModuleNet) else ()
         self._set_up(recipe, data, start)
 
@@ -83,24 +84,24 @@ class TorchEngine:
             self._trained = nn.parallel.DistributedDataParallel(self._module)
 
     @_isolated
-    def train(self, data: Examples, rows: RowNumbers, rate_factors: NDArray[np.float64]) -> float:
-        recipe, total = self._recipe, torch.zeros((), device=self._device)
-        order, size = to_tensor(np.append(rows, [0, len(data) - 1]), self._device), recipe.batch_size
+    def train(self, data: Examples, rows: RowNumbers, rate_factors: Doubles) -> float:
+        recipe, size = self._recipe, self._recipe.batch_size
+        total = torch.zeros((), device=self._device)
+        order = to_tensor(np.append(rows, [0, len(data) - 1]), self._device)  # two spare rows, to fill a short batch
         self._module.train()
         for name in self._frozen:
             self._module.get_submodule(name).training = False
         for first, factor in zip(range(0, len(rows), size), rate_factors.tolist(), strict=True):
             batch = order[first : min(first + size, len(rows))]
-            share = _share(len(batch))
+            share = _own_share(len(batch))
             n_own = share.stop - share.start
             # Rows of no weight make up at least two: every rank must step, and batch normalisation needs them.
             X, targets, weights = self._batch(data, torch.cat([batch[share], order[len(rows) + n_own :]]))
             if not isinstance(self._module, Stack):
                 reseed(self._device, derive_seed(self._seed, f"rank {distributed.rank()}", self._step))
+            thin = thinner(recipe, self._seed, self._step, share.start, self._is_classic)
             with self._precision():
-                outputs = apply(
-                    self._trained, X, thinner(recipe, self._seed, self._step, share.start, self._is_classic)
-                )
+                outputs = run_module(self._trained, X, thin)
             loss = (data.loss.torch_row_losses(outputs.float(), targets) * weights)[:n_own].sum()
             self._optimizer.zero_grad()
             (loss * (distributed.n_ranks() / len(batch))).backward()  # the ranks' gradients are averaged
@@ -116,13 +117,14 @@ class TorchEngine:
     @_isolated
     @torch.no_grad()
     def outputs(self, data: Examples, rows: RowNumbers) -> Floats:
-        outputs, share = torch.zeros(len(rows), data.n_outputs, device=self._device), _share(len(rows))
-        own_rows, rates = to_tensor(rows[share], self._device), self._recipe.rates
-        thin = (lambda layer, x: x * (1 - rates[layer])) if self._is_classic else None
+        outputs = torch.zeros(len(rows), data.n_outputs, device=self._device)
+        share = _own_share(len(rows))
+        own_rows = to_tensor(rows[share], self._device)
+        thin = (lambda layer, x: x * (1 - self._recipe.rates[layer])) if self._is_classic else None
         self._module.eval()
         with self._precision():
             for part in batches(len(own_rows), data.X.shape[1:]) if len(own_rows) else ():
-                outputs[share][part] = apply(self._module, self._batch(data, own_rows[part])[0], thin)
+                outputs[share][part] = run_module(self._module, self._batch(data, own_rows[part])[0], thin)
         return _summed_over_ranks(outputs).cpu().numpy()
 
     @_isolated
@@ -153,30 +155,28 @@ class TorchEngine:
                 like = parameter.new_empty((), dtype=torch.float32) if name == "step" else torch.empty_like(parameter)
                 self._optimizer.state[parameter][name] = like.copy_(torch.tensor(array))
 
-    def _precision(self) -> Any:
+    def _precision(self) -> torch.autocast:
         # Cast weights would stay cached until the outermost autocast ends, and so miss the steps in between.
         return torch.autocast(self._device.type, torch.bfloat16, enabled=self._in_bfloat16, cache_enabled=False)
 
     def _batch(self, data: Examples, rows: Tensor) -> list[Tensor]:
         """Inputs, targets and weights. Arrays move to an accelerator once, and stay."""
         if data not in self._resident:
-            self._resident[data] = [
-                to_tensor(part, self._device)
-                if self._device.type != "cpu" and isinstance(part, np.ndarray) and part.nbytes < _MOST_ON_DEVICE
-                else part
-                for part in (data.X, data.targets, data.weights)
-            ]
+            self._resident[data] = [self._moved_if_it_fits(part) for part in (data.X, data.targets, data.weights)]
         return [
             part[rows] if isinstance(part, Tensor) else to_tensor(part[rows.cpu().numpy()], self._device)
             for part in self._resident[data]
         ]
 
+    def _moved_if_it_fits(self, part: Matrix) -> "Tensor | Matrix":
+        fits = self._device.type != "cpu" and isinstance(part, np.ndarray) and part.nbytes < _MOST_ON_DEVICE
+        return to_tensor(part, self._device) if fits else part
+
     @torch.no_grad()
     def _apply_test_gains(self, module: nn.Module, power: int) -> None:
-        for layer, rate in (
-            zip(weight_layers(module).values(), self._recipe.rates, strict=True) if self._is_classic else ()
-        ):
-            layer.weight *= (1 - rate) ** power
+        if self._is_classic:
+            for layer, rate in zip(weight_layers(module).values(), self._recipe.rates, strict=True):
+                layer.weight.mul_((1 - rate) ** power)
 
     def _make_optimizer(self, output_layers: list[str]) -> torch.optim.Optimizer:
         recipe, module = self._recipe, self._module
@@ -188,10 +188,9 @@ class TorchEngine:
             if group["params"]
         ]
         fused = self._device.type in ("cpu", "cuda")
+        optimizer: torch.optim.Optimizer
         if recipe.solver == "adam":
-            optimizer: torch.optim.Optimizer = torch.optim.AdamW(
-                groups, betas=(recipe.momentum, recipe.beta_2), fused=fused
-            )
+            optimizer = torch.optim.AdamW(groups, betas=(recipe.momentum, recipe.beta_2), fused=fused)
         else:  # SGD's own weight_decay is an L2 penalty, so ours goes under another name
             renamed = [group | {"decoupled": group["weight_decay"], "weight_decay": 0} for group in groups]
             # The fused step fails on a parameter whose first gradient comes later than the others'.
@@ -204,7 +203,7 @@ class TorchEngine:
 
 
 @torch.no_grad()
-def _decay(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+def _decay(optimizer: torch.optim.Optimizer, *_: object) -> None:
     for group in optimizer.param_groups:
         for parameter in group["params"] if group["decoupled"] else ():
             if parameter.grad is not None:  # as in AdamW

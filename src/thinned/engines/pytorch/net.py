@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.conv import _ConvNd
 
 import thinned.torch as tt
-from thinned._support.types import Arrays, Floats, Matrix
-from thinned.engines.pytorch.devices import CPU, borrowed, find_device, reseed, to_tensor
-from thinned.engines.pytorch.probes import built, sample_output
+from thinned._support.types import Arrays, Floats, Inputs, Matrix
+from thinned.engines.pytorch.devices import CPU, find_device, own_global_state, reseed, to_tensor
+from thinned.engines.pytorch.probes import building, sample_output
 from thinned.engines.pytorch.stack import Stack, Thinner, thinner
 from thinned.nets.convnet import ConvNet
 from thinned.settings import Recipe
@@ -25,13 +25,11 @@ from thinned.torch.places import find_rates
 _BATCH_VALUES, _MOST_ROWS = 2**19, 1024
 
 
-def weight_layers(module: nn.Module) -> dict[str, Any]:
-    return {
-        name: layer for name, layer in module.named_modules() if isinstance(layer, nn.Linear | nn.modules.conv._ConvNd)
-    }
+def weight_layers(module: nn.Module) -> dict[str, nn.Linear | _ConvNd]:
+    return {name: layer for name, layer in module.named_modules() if isinstance(layer, nn.Linear | _ConvNd)}
 
 
-def apply(module: nn.Module, x: Tensor, thin: Thinner | None) -> Tensor:
+def run_module(module: nn.Module, x: Tensor, thin: Thinner | None) -> Tensor:
     """A user's module gets the noise on its inputs; the rest of its dropout is its own."""
     if isinstance(getattr(module, "module", module), Stack):
         return module(x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x, thin)
@@ -80,10 +78,10 @@ class ModuleNet:
 
     module: nn.Module
     recipe: Recipe
-    encode: Callable[[Any], Matrix] | None = None
+    encode: Callable[[Inputs], Matrix] | None = None
     frozen: tuple[str, ...] = ()  # the layers that stay in evaluation mode during training
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type, tuple]:
         """Without the copy on the device, so that a pickle loads anywhere."""
         return ModuleNet, (self.module, self.recipe, self.encode, self.frozen)
 
@@ -93,7 +91,7 @@ class ModuleNet:
             stack = Stack.of_convnet(recipe.network, recipe.activation, input_shape, n_outputs).to_empty(device=CPU)
             stack.randomize(seed)
             return cls(stack.eval(), recipe)
-        with built(recipe.network, input_shape, n_outputs, seed) as module:
+        with building(recipe.network, input_shape, n_outputs, seed) as module:
             frozen = _frozen_layers(module)
             found = tuple(sample_output(module.eval(), input_shape).shape)  # this also gives lazy layers their shapes
         if found != (2, n_outputs):
@@ -133,17 +131,18 @@ class ModuleNet:
         return self._pass(self._on_device, X, n_threads, None)
 
     def samples(self, X: Matrix, seeds: Iterable[int], n_threads: int = 1) -> Iterator[Floats]:
-        module: Any = self._on_device
+        module = self._on_device
         if not isinstance(module, Stack):
             module = copy.deepcopy(module)
             for layer in module.modules():
-                if type(layer) in (tt.Dropout, tt.GaussianDropout):
+                if isinstance(layer, tt.Dropout) and type(layer) in (tt.Dropout, tt.GaussianDropout):
                     layer.shared_axes = (0, *np.atleast_1d(layer.shared_axes).astype(int).tolist())
         return (self._pass(module, X, n_threads, seed) for seed in seeds)
 
-    def activations(self, X: Any, layer: int) -> Floats:
+    def activations(self, X: Inputs, layer: int) -> Floats:
         """What enters the next layer of weights, flattened, with dropout off. Layer 0 is the first hidden one."""
-        module, seen = copy.deepcopy(self._on_device), []
+        module = copy.deepcopy(self._on_device)
+        seen = []
         above = list(weight_layers(module).values())[1:]
         if not -len(above) <= layer < len(above):
             raise ValueError(f"layer={layer!r} is out of range: the net has {len(above)} hidden layers, counted from 0")
@@ -165,11 +164,12 @@ class ModuleNet:
     @torch.no_grad()
     def _pass(self, module: nn.Module, X: Matrix, n_threads: int, seed: int | None) -> Floats:
         device = self._device
-        thin, parts = None if seed is None else thinner(self.recipe, seed, 0, None), []
+        thin = None if seed is None else thinner(self.recipe, seed, step=0, first_example=None)
+        parts = []
         has_own_dropout = seed is not None and any(rate.value for rate in find_rates(module).values())
-        with borrowed(device, n_threads), tt.mc_dropout(module) if has_own_dropout else nullcontext():
+        with own_global_state(device, n_threads), tt.mc_dropout(module) if has_own_dropout else nullcontext():
             for rows in batches(X.shape[0], X.shape[1:]):
                 if seed is not None:
                     reseed(device, seed)
-                parts.append(apply(module, to_tensor(X[rows], device), thin).float())
+                parts.append(run_module(module, to_tensor(X[rows], device), thin).float())
         return torch.cat(parts).cpu().numpy()

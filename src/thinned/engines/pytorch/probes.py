@@ -1,37 +1,28 @@
 """What a user's module takes, and which of its layers make its output, found by running it on two made-up rows."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from thinned.engines.pytorch.devices import CPU, borrowed, reseed
+from thinned.engines.pytorch.devices import CPU, own_global_state, reseed
 
-Shape = tuple[int, ...]
-Builder = Callable[[Shape, int], Any]
+RowShape = tuple[int, ...]
+ModuleFactory = Callable[[RowShape, int], object]
 
 _LOOKUPS = (nn.Embedding, nn.EmbeddingBag)
 _CHANNELS_FIRST = (nn.modules.conv._ConvNd, nn.modules.batchnorm._NormBase, nn.GroupNorm)
 _CHANNELS_LAST = (nn.Linear, nn.RNNBase, nn.RNNCellBase, nn.MultiheadAttention, nn.LayerNorm)
-_WEIGHT_OPERATIONS = {
-    "linear",
-    "matmul",
-    "conv1d",
-    "conv2d",
-    "conv3d",
-    "conv_transpose1d",
-    "conv_transpose2d",
-    "conv_transpose3d",
-}
+_WEIGHT_OPERATION = re.compile(r"linear|matmul|conv(_transpose)?[123]d")
 
 
 @contextmanager
-def built(network: Builder, shape: Shape, n_outputs: int, seed: int = 0) -> Iterator[nn.Module]:
+def building(network: ModuleFactory, shape: RowShape, n_outputs: int, seed: int = 0) -> Iterator[nn.Module]:
     """A new module on the CPU. Within the block, running it leaves the global generator alone."""
-    with borrowed(CPU, torch.get_num_threads()), CPU:  # another default device would draw unseeded weights
+    with own_global_state(CPU, torch.get_num_threads()), CPU:  # another default device would draw unseeded weights
         reseed(CPU, seed)
         module = network(shape, n_outputs)
         if not isinstance(module, nn.Module):
@@ -40,7 +31,7 @@ def built(network: Builder, shape: Shape, n_outputs: int, seed: int = 0) -> Iter
 
 
 @torch.no_grad()
-def sample_output(module: nn.Module, shape: Shape) -> Tensor:
+def sample_output(module: nn.Module, shape: RowShape) -> Tensor:
     """For two rows of numbers or, if the module refuses those, of ids."""
     try:
         return module(torch.zeros(2, *shape, dtype=torch.float32))
@@ -50,10 +41,10 @@ def sample_output(module: nn.Module, shape: Shape) -> Tensor:
     return module(_filled(shape, torch.int64))
 
 
-def id_type(network: Builder, shape: Shape, n_outputs: int) -> str | None:
+def id_type(network: ModuleFactory, shape: RowShape, n_outputs: int) -> str | None:
     """The type in which the module takes whole numbers as ids. None if it takes them as amounts."""
     # The function may rightly fail here, if it is written for the shape that an encoded table has.
-    with suppress(Exception), built(network, shape, n_outputs) as module:
+    with suppress(Exception), building(network, shape, n_outputs) as module:
         module.eval()
         takes_ints, takes_floats = (_runs(module, shape, dtype) for dtype in (torch.int64, torch.float32))
         dtype = torch.float32 if takes_floats and not takes_ints else torch.int64
@@ -67,9 +58,9 @@ def id_type(network: Builder, shape: Shape, n_outputs: int) -> str | None:
     return None
 
 
-def count_channels(network: Builder, shape: Shape, n_outputs: int) -> int | None:
+def count_channels(network: ModuleFactory, shape: RowShape, n_outputs: int) -> int | None:
     """How many channels or features the first layer to run takes, if it is of a known kind."""
-    with built(network, shape, n_outputs) as module:
+    with building(network, shape, n_outputs) as module:
         calls = _layer_inputs(module.eval(), _CHANNELS_FIRST + _CHANNELS_LAST, _filled(shape, torch.float32))
     if not calls:
         return None
@@ -92,26 +83,23 @@ def output_parameters(module: nn.Module, x: Tensor) -> set[Tensor]:
 class _DetachingLayerInputs(TorchFunctionMode):
     """Cuts the graph of gradients below each layer of weights, be it a module or a call to a function."""
 
-    def __torch_function__(
-        self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
-    ) -> Any:
-        if args and getattr(func, "__name__", None) in _WEIGHT_OPERATIONS:
+    def __torch_function__(self, func: Callable, types: object, args: tuple = (), kwargs: dict | None = None) -> object:
+        if args and _WEIGHT_OPERATION.fullmatch(getattr(func, "__name__", "")):
             args = (args[0].detach(), *args[1:])
         return func(*args, **kwargs or {})
 
 
-def _filled(shape: Shape, dtype: torch.dtype, value: int = 1) -> Tensor:
+def _filled(shape: RowShape, dtype: torch.dtype, value: int = 1) -> Tensor:
     """Ones by default, since an id of zero is often padding."""
     return torch.full((2, *shape), value, dtype=dtype)
 
 
 @torch.no_grad()
-def _runs(module: nn.Module, shape: Shape, dtype: torch.dtype) -> bool:
-    try:
+def _runs(module: nn.Module, shape: RowShape, dtype: torch.dtype) -> bool:
+    with suppress(Exception):
         module(_filled(shape, dtype))
-    except Exception:
-        return False
-    return True
+        return True
+    return False
 
 
 @torch.no_grad()
@@ -119,14 +107,13 @@ def _layer_inputs(module: nn.Module, kinds: tuple[type, ...], x: Tensor) -> list
     """Each call to a layer of those kinds, with its input, as far as the module gets on x."""
     calls = []
 
-    def record(layer: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def record(layer: nn.Module, args: tuple[Tensor, ...], kwargs: dict[str, Tensor]) -> None:
         first = (*args, *kwargs.values())[0]
         calls.append((layer, first.data))  # also that of a packed sequence
 
-    layers = [layer for layer in module.modules() if isinstance(layer, kinds)]
-    hooks = [layer.register_forward_pre_hook(record, with_kwargs=True) for layer in layers]
-    with suppress(Exception):  # a fault of the module's own shows when training begins
+    with ExitStack() as hooks, suppress(Exception):  # a fault of the module's own shows when training begins
+        for layer in module.modules():
+            if isinstance(layer, kinds):
+                hooks.enter_context(layer.register_forward_pre_hook(record, with_kwargs=True))
         module(x)
-    for hook in hooks:
-        hook.remove()
     return calls

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -20,7 +20,7 @@ Thinner = Callable[[int, Tensor], Tensor]  # (layer, its inputs) -> those inputs
 _SUMS_AT_ONCE, _FEWEST_IMAGES = 2**21, 32
 
 
-def _pooled(convolution: Any, window: int, x: Tensor) -> Tensor:
+def _pooled(convolution: nn.Conv2d, window: int, x: Tensor) -> Tensor:
     """In training on the CPU, large sums are made a few images at a time, which keeps them off fresh pages."""
     n_sums = convolution.out_channels * x.shape[2] * x.shape[3] // convolution.stride[0] ** 2
     n_images = max(_SUMS_AT_ONCE // max(n_sums, 1), _FEWEST_IMAGES)
@@ -44,7 +44,8 @@ class Stack(nn.Module):
                 x = x.permute(0, 2, 3, 1).flatten(1)  # free, as the channels come last in memory
             x = thin(i, x) if thin else x
             # Pooling commutes with the activation, which then has a quarter of the work.
-            x = _pooled(layer, self.pooling[i], x) if i < len(self.pooling) and self.pooling[i] > 1 else layer(x)
+            is_pooled = i < len(self.pooling) and self.pooling[i] > 1
+            x = _pooled(cast(nn.Conv2d, layer), self.pooling[i], x) if is_pooled else layer(x)
             if i < len(self.layers) - 1:
                 x = ACTIVATIONS[self.activation].torch(x)
         return x
@@ -62,14 +63,16 @@ class Stack(nn.Module):
         """On the meta device: it has shapes, and as yet no weights. It is float32, whatever the default type."""
         if len(input_shape) != 3:
             raise ValueError(f"a ConvNet takes X of shape (rows, channels, height, width); a row here is {input_shape}")
-        (channels, *sides), pieces = input_shape, ACTIVATIONS[activation].pieces
+        channels, *sides = input_shape
+        pieces = ACTIVATIONS[activation].pieces
         if channels > min(sides) and sides[-1] in (1, 3, 4):
             raise ValueError(f"images of shape {input_shape} have their channels last: use X.transpose(0, 3, 1, 2)")
         layers: list[nn.Module] = []
         for count, kernel, stride, window in net.convolutions():
             layers.append(nn.Conv2d(channels, pieces * count, kernel, stride, kernel // 2, device="meta"))
             sides = [(side - kernel % 2) // stride + 1 for side in sides]
-            channels, sides = count, [(side + 1) // 2 for side in sides] if window > 1 else sides
+            channels = count
+            sides = [(side + 1) // 2 for side in sides] if window > 1 else sides
         width = channels * math.prod(sides)
         for count in net.dense:
             layers.append(nn.Linear(width, pieces * count, device="meta"))
