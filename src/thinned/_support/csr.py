@@ -1,12 +1,10 @@
 """The check that every sparse matrix passes before anything indexes it."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
 
-def checked_csr(X: Any) -> Any:
+def checked_csr(X: sparse.sparray) -> sparse.csr_array:
     """X as CSR with indices that are in range, sorted and distinct. X itself is left as it is."""
     try:  # SciPy's own routines trust the indices, so these checks come before any conversion
         if X.format in ("csr", "csc", "bsr"):

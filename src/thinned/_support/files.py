@@ -9,14 +9,13 @@ import tempfile
 import uuid
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
-from numpy.typing import NDArray
 
-from thinned._support.types import Arrays, PathLike
+from thinned._support.types import Arrays, Json, PathLike
 
 FORMAT_VERSION = 2
 _MOST_TEXT = 99_000_000  # safetensors reads headers of 100 MB, with the list of arrays; older versions write any size
@@ -42,10 +41,8 @@ def rereadable(path: PathLike) -> Iterator[Path]:
         return
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "input")
-        with (
-            nullcontext(sys.stdin.buffer) if str(path) == "-" else Path(path).open("rb") as stream,
-            copy.open("wb") as file,
-        ):
+        with ExitStack() as opened, copy.open("wb") as file:
+            stream = sys.stdin.buffer if str(path) == "-" else opened.enter_context(Path(path).open("rb"))
             shutil.copyfileobj(stream, file)
         yield copy
 
@@ -91,11 +88,11 @@ def replacing(path: PathLike) -> Iterator[Path]:
             temporary.unlink()
 
 
-def prefixed(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> Arrays:
+def prefixed(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
     return {f"{prefix}.{name}": array for name, array in arrays.items()}
 
 
-def under(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> Arrays:
+def under(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
     """The inverse of `prefixed`."""
     return {name[len(prefix) + 1 :]: array for name, array in arrays.items() if name.startswith(f"{prefix}.")}
 
@@ -108,7 +105,8 @@ def _checksum(text: str, arrays: Arrays) -> int:
     return checksum
 
 
-def write_container(path: PathLike, kind: str, content: Mapping[str, Any], arrays: Arrays) -> None:
+def write_container(path: PathLike, kind: str, content: Mapping[str, object], arrays: Arrays) -> None:
+
     from safetensors.numpy import save
 
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}  # safetensors ignores strides
@@ -121,7 +119,7 @@ def write_container(path: PathLike, kind: str, content: Mapping[str, Any], array
         temporary.write_bytes(save(arrays, {"thinned": header}))
 
 
-def read_container(path: PathLike, kind: str) -> tuple[dict[str, Any], Arrays]:
+def read_container(path: PathLike, kind: str) -> tuple[Json, Arrays]:
     from safetensors import SafetensorError, safe_open
 
     try:
@@ -136,9 +134,8 @@ def read_container(path: PathLike, kind: str) -> tuple[dict[str, Any], Arrays]:
     except (KeyError, TypeError, ValueError, OverflowError, RecursionError):
         raise ValueError(f"{path} is a safetensors file, but not a thinned {kind}") from None
     if version > FORMAT_VERSION:
-        raise ValueError(
-            f"{path} has format version {version}, newer than {FORMAT_VERSION}: upgrade thinned to read it"
-        )
+        problem = f"{path} has format version {version}, newer than {FORMAT_VERSION}"
+        raise ValueError(f"{problem}: upgrade thinned to read it")
     if stored_kind != kind:
         raise ValueError(f"{path} is a thinned {stored_kind}, not a {kind}")
     if header.get("checksum") != _checksum(json.dumps(header.get("content")), arrays):

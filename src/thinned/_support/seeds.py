@@ -2,12 +2,13 @@
 
 import hashlib
 import secrets
-from typing import Any
 
 import numpy as np
 
+from thinned._support.types import RandomState
 
-def root_seed(random_state: Any) -> int:
+
+def root_seed(random_state: RandomState) -> int:
     if random_state is None:
         return secrets.randbits(63)
     if isinstance(random_state, np.random.Generator | np.random.RandomState):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 KINDS = ("number", "category", "date", "text", "ignore")
+ColumnTypes = Mapping[Any, str]  # kinds, by a column's position or its name, which may be of any type
 
 
 def fold(text: str) -> str:
@@ -25,7 +26,8 @@ def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
         alike.setdefault(name_key(name), []).append(j)
     found = {name: alike.get(name_key(name), []) for name in wanted}
     if missing := [name for name in wanted if not found[name]]:
-        raise ValueError(f"missing column{'s' * (len(missing) > 1)} {listed(missing)}; found {listed(names)}")
+        noun = "columns" if len(missing) > 1 else "column"
+        raise ValueError(f"missing {noun} {listed(missing)}; found {listed(names)}")
     found = {name: [j for j in matches if names[j] == name] or matches for name, matches in found.items()}
     if repeated := [name for name, matches in found.items() if len(matches) > 1]:
         raise ValueError(f"more than one column is named {listed(repeated)}")
@@ -53,7 +55,7 @@ def name_key(name: str) -> str:
     return re.sub(r"[ _]+", " ", fold(name))
 
 
-def resolve_kinds(column_types: Mapping[Any, str], names: Sequence[str] | None, n_columns: int) -> dict[int, str]:
+def resolve_kinds(column_types: ColumnTypes, names: Sequence[str] | None, n_columns: int) -> dict[int, str]:
     """Check the user's overrides, and key them by position."""
     kinds = {}
     for key, kind in column_types.items():

@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from thinned._support.csr import checked_csr
+from thinned._support.types import Inputs, Json, Matrix, Outputs
 
 _NOTES_KEY = "thinned"
 
@@ -20,22 +22,22 @@ class Table(NamedTuple):
     shape: tuple[int, int]
     names: tuple[str, ...] | None
     column: Callable[[int], pa.Array]
-    matrix: Any = None  # the whole table, if it is a numeric array or a CSR matrix
+    matrix: "Matrix | None" = None  # the whole table, if it is a numeric array or a CSR matrix
     is_texts: bool = False  # it came as a flat sequence of strings
 
     def label(self, index: int) -> str:
         return f"x{index}" if self.names is None else self.names[index]
 
 
-def as_table(X: Any) -> Table:
+def as_table(X: Inputs) -> Table:
     """View ``X`` as a table, without copying its numbers."""
-    X = as_rows(X)
-    if isinstance(X, pd.DataFrame):
-        return Table(X.shape, column_names(X), lambda j: to_arrow(X.iloc[:, j]))
-    if isinstance(X, pa.Table):
-        return Table(X.shape, column_names(X), lambda j: X.column(j).combine_chunks())
+    rows = as_rows(X)
+    if isinstance(rows, pd.DataFrame):
+        return Table(rows.shape, column_names(rows), lambda j: to_arrow(rows.iloc[:, j]))
+    if isinstance(rows, pa.Table):
+        return Table(rows.shape, column_names(rows), lambda j: rows.column(j).combine_chunks())
 
-    array = X if sparse.issparse(X) or isinstance(X, np.ndarray) else _to_array(X)
+    array = rows if sparse.issparse(rows) or isinstance(rows, np.ndarray) else _to_array(rows)
     if isinstance(array, np.ma.MaskedArray):
         array = np.ma.filled(array.astype(float), np.nan)
     if array.dtype.kind == "c":
@@ -53,14 +55,14 @@ def as_table(X: Any) -> Table:
     return Table(array.shape, None, lambda j: to_arrow(array[:, j]), array if array.dtype.kind in "biuf" else None)
 
 
-def as_rows(X: Any) -> Any:
+def as_rows(X: Inputs) -> Any:
     """Whatever has named columns as a pandas frame or an Arrow table, and anything else as it is."""
     if isinstance(X, np.ndarray):
         return pd.DataFrame(X) if X.dtype.names else X
     if isinstance(X, pd.DataFrame | pa.Table) or sparse.issparse(X):
         return X
     if isinstance(X, Mapping):
-        is_one_row = all(np.ndim(value) == 0 for value in X.values())
+        is_one_row = all(np.ndim(cast(ArrayLike, value)) == 0 for value in X.values())
         return pd.DataFrame([X] if is_one_row else dict(X))
     if isinstance(X, list | tuple) and X and (isinstance(X[0], Mapping | pd.Series) or hasattr(X[0], "_fields")):
         return pd.DataFrame(list(X))
@@ -70,7 +72,7 @@ def as_rows(X: Any) -> Any:
     return X
 
 
-def column_names(X: Any) -> tuple[str, ...] | None:
+def column_names(X: Inputs) -> tuple[str, ...] | None:
     """Of what `as_rows` gave. A frame whose columns only count up from 0 has none."""
     if isinstance(X, pa.Table):
         return tuple(X.column_names)
@@ -80,11 +82,18 @@ def column_names(X: Any) -> tuple[str, ...] | None:
     return None if names == list(range(len(names))) else tuple(map(str, names))
 
 
-def take_rows(data: Any, rows: np.ndarray) -> Any:
+def take_rows(data: "Inputs | Outputs", rows: np.ndarray) -> Any:
     """Those rows of an X or a y, in the form that it has."""
-    data = as_rows(data)
-    if isinstance(data, pd.DataFrame | pd.Series):
-        return data.iloc[rows]
+    table = as_rows(data)
+    if isinstance(table, pd.DataFrame | pd.Series):
+        return table.iloc[rows]
+    if isinstance(table, pa.Table | pa.Array | pa.ChunkedArray):
+        return table.take(rows)
+    if isinstance(table, list | tuple):
+        return [table[row] for row in rows]
+    if sparse.issparse(table):
+        return checked_csr(table)[rows]
+    return table[rows] if hasattr(table, "shape") else np.asarray(table)[rows]
     if isinstance(data, pa.Table | pa.Array | pa.ChunkedArray):
         return data.take(rows)
     if isinstance(data, list | tuple):
@@ -98,7 +107,7 @@ def take_columns(X: pd.DataFrame | pa.Table, positions: Sequence[int]) -> pd.Dat
     return X.select(list(positions)) if isinstance(X, pa.Table) else X.iloc[:, list(positions)]
 
 
-def attach_notes(frame: pd.DataFrame, notes: Mapping[str, Any]) -> None:
+def attach_notes(frame: pd.DataFrame, notes: Json) -> None:
     """Let a frame carry what its file's reader learnt about each column, since estimators are given only X.
 
     The notes go as one string, because pandas copies a frame's `attrs` deeply for every column that is taken from it.
@@ -107,7 +116,7 @@ def attach_notes(frame: pd.DataFrame, notes: Mapping[str, Any]) -> None:
         frame.attrs[_NOTES_KEY] = json.dumps(notes)
 
 
-def read_notes(X: Any) -> dict[str, Any]:
+def read_notes(X: Inputs) -> Json:
     notes = X.attrs.get(_NOTES_KEY) if isinstance(X, pd.DataFrame) else None
     return json.loads(notes) if isinstance(notes, str) else {}
 
@@ -136,7 +145,7 @@ def to_arrow(values: pd.Series | np.ndarray) -> pa.Array:
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
-def _to_array(X: Any) -> np.ndarray:
+def _to_array(X: Inputs) -> np.ndarray:
     if not isinstance(X, list | tuple):
         return np.asarray(X)
     cells = np.array(X, dtype=object)  # NumPy's own guess would pad every text to the longest, and spell NaN "nan"

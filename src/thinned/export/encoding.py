@@ -23,15 +23,15 @@ def encode(node: Builder, encoder: InputEncoder) -> str:
         X = node.input("X", np.float32, *encoder.shape)
         if encoder.offset is None or encoder.scale is None:
             return X
-        offset, scale = (
-            a.astype(np.float32).reshape(-1, *[1] * (len(encoder.shape) - 1)) for a in (encoder.offset, encoder.scale)
-        )
+        by_channel = (-1, *[1] * (len(encoder.shape) - 1))
+        offset, scale = (part.astype(np.float32).reshape(by_channel) for part in (encoder.offset, encoder.scale))
         return node("Div", node("Sub", X, offset), scale)
     return _encode_table(node, encoder)
 
 
 def _encode_table(node: Builder, encoder: Encoder) -> str:
-    names, numbers = [name for name, _, _ in encoder.describe()], encoder.numbers
+    names = [name for name, _, _ in encoder.describe()]
+    numbers = encoder.numbers
     if refused := [f"{name!r} ({kind})" for name, kind, _ in encoder.describe() if kind in ("date", "text")]:
         raise ValueError(
             f"ONNX export cannot encode the columns {', '.join(refused)}: "
@@ -60,15 +60,15 @@ def _encode_numbers(node: Builder, x: str, numbers: Numbers) -> str:
     z = node("Where", numbers.squash == SOFT, softened, z)
 
     lines = []  # slope and intercept, twice; bounds; whether the feature flags gaps
-    for squash, count, knots, flags in zip(
-        numbers.squash, numbers.n_knots, numbers.knots, numbers.flags_gaps, strict=True
-    ):
-        lines.append((1, 0, 1, 0, *((0, 1) if squash == BINARY else (-1e6, 1e6)), 0))
+    for j, (count, knots) in enumerate(zip(numbers.n_knots, numbers.knots, strict=True)):
+        bounds = (0, 1) if numbers.squash[j] == BINARY else (-1e6, 1e6)
+        lines.append((1, 0, 1, 0, *bounds, 0))
         for k in range(count):
             up = 1 / (knots[k] - knots[k - 1]) if k else 0
             down = 1 / (knots[k] - knots[k + 1]) if k < count - 1 else 0
             lines.append((up, 1 - up * knots[k], down, 1 - down * knots[k], 0, 1, 0))
-        lines += [(0, 0, 0, 0, 0, 0, 1)] * int(flags)
+        if numbers.flags_gaps[j]:
+            lines.append((0, 0, 0, 0, 0, 0, 1))
     rise, rise_at_zero, fall, fall_at_zero, low, high, at_gap = np.array(lines, np.float64).T
     columns = np.repeat(np.arange(len(numbers.scale)), numbers.widths)
     z = node("Gather", z, columns, axis=1)

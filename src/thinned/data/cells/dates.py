@@ -41,7 +41,8 @@ def to_seconds(values: pa.Array, spelling: Spelling, place: Place) -> np.ndarray
         cell = place.quote(values, is_unclear)
         raise ValueError(f"{cell} may have the day or the month first; say --day-first or --month-first")
     if (is_contrary := month_only if day_first else day_only).any():
-        cell, order = place.quote(values, is_contrary), "day" if day_first else "month"
+        cell = place.quote(values, is_contrary)
+        order = "day" if day_first else "month"
         raise ValueError(f"{cell} is no date with the {order} first, as expected; see --day-first and --month-first")
     seconds = by_day if day_first else by_month
     report_unread(seconds, text.take(rows), "date", spelling, place)

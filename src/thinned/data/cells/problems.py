@@ -12,7 +12,19 @@ from thinned.data.cells.strings import is_filled
 
 
 class DataWarning(UserWarning):
-    """Some of the data was left out, or was not what its column led us to expect."""
+    """Some of the data was left out, or was not what its column led us to expect.
+
+    Examples
+    --------
+    To stop at such data, turn the warning into an error:
+
+    >>> import warnings
+    >>> from thinned.data import DataWarning, fit_encoder
+    >>> with warnings.catch_warnings(action="error", category=DataWarning):
+    ...     fit_encoder({"id": range(20), "size": [1, 2] * 10})
+    Traceback (most recent call last):
+    thinned.data.cells.problems.DataWarning: column 'id' is left out (an ID: ...
+    """
 
 
 def warn(message: str) -> None:

@@ -1,7 +1,7 @@
 """How a column's values are written."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 
 class Spelling(NamedTuple):
@@ -22,7 +22,7 @@ class Spelling(NamedTuple):
         )
 
     @classmethod
-    def from_json(cls, fields: Sequence[Any]) -> "Spelling":
+    def from_json(cls, fields: Sequence) -> "Spelling":
         decimal, day_first, unit, gap_words = fields
         has_texts = all(isinstance(text, str) for text in (unit or "", *gap_words))
         if not (has_texts and decimal in (None, ".", ",") and day_first in (None, True, False)):

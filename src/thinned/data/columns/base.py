@@ -1,12 +1,12 @@
 """What every kind of column has, and the kinds that need little more."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
 
+from thinned._support.types import Json
 from thinned.data.cells.numbers import to_numbers
 from thinned.data.cells.problems import Place
 from thinned.data.cells.spelling import Spelling
@@ -35,11 +35,11 @@ class Column:
         """Whether fields that came from a file make sense."""
         return True
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> Json:
         return {"kind": self.kind} | {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+    def from_json(cls, stored: Json) -> Self:
         given = {field.name: stored[field.name] for field in fields(cls)}
         given = {name: tuple(value) if isinstance(value, list) else value for name, value in given.items()}
         column = cls(**given | {"spelling": Spelling.from_json(stored["spelling"])})

@@ -1,11 +1,12 @@
 """A table's numeric columns, as one block."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from thinned._support.types import Matrix
 from thinned.data.cells.problems import Place
 
 CHUNK_CELLS = 2**17  # a chunk of float64 and its encoding stay in the cache
@@ -14,7 +15,7 @@ CHUNK_CELLS = 2**17  # a chunk of float64 and its encoding stay in the cache
 class Block(NamedTuple):
     """The columns are turned into float64 a few rows at a time, so that no full copy is made."""
 
-    source: Any  # an array, a CSR matrix, or a list of columns
+    source: "Matrix | list[np.ndarray]"  # the whole table, or its columns
     picked: np.ndarray  # positions in the source
     n_rows: int
 
@@ -23,7 +24,8 @@ class Block(NamedTuple):
             columns = [self.source[j][rows] for j in self.picked]
             n_rows = len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)
             return np.array(columns, np.float64).reshape(len(columns), n_rows).T.copy()
-        part = self.source[rows].toarray() if sparse.issparse(self.source) else self.source[rows]
+        part = self.source[rows]
+        part = part if isinstance(part, np.ndarray) else part.toarray()
         return part.take(self.picked, axis=1).astype(np.float64, order="C", copy=False)
 
     def sample(self, size: int) -> np.ndarray:

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -46,7 +45,7 @@ class Category(Column):
 
     @property
     def width(self) -> int:
-        return len(self.levels) + self.n_spare + (self.pooled > 0)
+        return len(self.levels) + self.n_spare + (1 if self.pooled else 0)
 
     def features(self, values: pa.Array, name: str, first: int) -> np.ndarray:
         """Each row's feature, counted from ``first``. Unknown levels join the pool, or get -1 where there is none."""
@@ -91,7 +90,7 @@ def _factorize(values: pa.Array) -> tuple[list[str], np.ndarray]:
     return levels, values.indices.cast(pa.int32()).fill_null(len(levels) - 1).to_numpy()
 
 
-def _level(value: Any) -> str:
+def _level(value: object) -> str:
     if value is None or value != value:
         return GAP
     if isinstance(value, float) and value.is_integer():

@@ -7,7 +7,7 @@ import numpy as np
 from thinned.data.cells.problems import warn
 
 FEWEST_ROWS = 5
-MOST_ROWS = 256  # are looked at, of a table's numbers
+SAMPLED_ROWS = 256  # of a table's numbers
 
 
 def usual_ranges(sample: np.ndarray, is_bounded: np.ndarray) -> np.ndarray:

@@ -1,11 +1,11 @@
 """The fitted encoder: any table in, a float32 matrix out."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from thinned._support.types import Arrays, Inputs, Json
 from thinned.data.columns import drift, stored
 from thinned.data.columns.base import Column, Ignored, Number
 from thinned.data.columns.block import Block, check_finite
@@ -15,24 +15,36 @@ from thinned.data.columns.text import Text
 from thinned.data.names import match_columns
 from thinned.data.table import Table, as_table
 
-Listed = tuple[slice, np.ndarray, np.ndarray, np.ndarray]  # some rows; where each ends; their features and values
+ListedRows = tuple[slice, np.ndarray, np.ndarray, np.ndarray]  # some rows; where each ends; their features and values
 
 
 class Encoder:
-    """Made by `fit_encoder`, and never changed afterwards.
+    """A fitted encoding of a table's columns. It is made by `fit_encoder`, and never changed afterwards.
 
     The features are those of the numbers and dates, then of the categories, then of the texts.
 
     Attributes
     ----------
     feature_names : tuple of str, or None
-        Names of the input columns.
-    n_features, width : int
-        Number of input columns, and of encoded features.
+        The names of the input columns, if they had any.
+    n_features : int
+        The number of input columns.
+    width : int
+        The number of encoded features.
     output_columns : ndarray of shape (width,)
         The input column that each feature comes from.
-    is_sparse, has_text : bool
-        Whether `transform` returns CSR, and whether any column is free text.
+    is_sparse : bool
+        Whether `transform` returns CSR.
+    has_text : bool
+        Whether any column is free text.
+
+    Examples
+    --------
+    >>> from thinned.data import fit_encoder
+    >>> encoder = fit_encoder({"colour": ["red", "blue", "red"]})
+    >>> encoder.transform({"colour": ["blue", "RED"]})
+    array([[1., 0.],
+           [0., 1.]], dtype=float32)
     """
 
     def __init__(
@@ -46,7 +58,9 @@ class Encoder:
     ) -> None:
         self.feature_names = None if feature_names is None else tuple(feature_names)
         self.columns, self.numbers, self.idf = tuple(columns), numbers, dict(idf)
-        self.n_features, self.has_text, self.is_sparse = len(columns), bool(idf), is_sparse or bool(idf)
+        self.n_features = len(columns)
+        self.has_text = bool(idf)
+        self.is_sparse = is_sparse or self.has_text
         self.usual = usual  # what `drift.usual_ranges` found, if anything
 
         self._labels = self.feature_names or tuple(f"x{j}" for j in range(len(columns)))
@@ -69,10 +83,22 @@ class Encoder:
         self.output_columns = np.concatenate(parts)
         self.width = len(self.output_columns)
 
-    def transform(self, X: Any) -> np.ndarray | sparse.csr_array:
-        """Encode rows, as a C-contiguous array or a canonical CSR array of float32."""
+    def transform(self, X: Inputs) -> np.ndarray | sparse.csr_array:
+        """Encode rows.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns), or sequence of n_rows strings
+            In any form that `fit_encoder` takes. Columns that have names are found by them.
+
+        Returns
+        -------
+        ndarray or scipy.sparse.csr_array of shape (n_rows, width)
+            Of float32: canonical CSR if `is_sparse`, and otherwise C-contiguous.
+        """
         table = as_table(X)
-        n_rows, at = table.shape[0], self.locate(table.names, table.shape[1])
+        n_rows = table.shape[0]
+        at = self.locate(table.names, table.shape[1])
         if n_rows == 0:
             return (sparse.csr_array if self.is_sparse else np.zeros)((0, self.width), dtype=np.float32)
         if self._only_rescales and sparse.issparse(table.matrix):
@@ -92,13 +118,14 @@ class Encoder:
         found = match_columns(self.feature_names, self.n_features, self._used, names, n_columns)
         return self._in_place if found is self._used else dict(zip(self._used, found, strict=True))
 
-    def extended(self, X: Any) -> "Encoder":
+    def extended(self, X: Inputs) -> "Encoder":
         """An encoder of the same width that also knows what is new in these rows, as far as room was kept for it."""
         waiting = [j for j in self._used if getattr(self.columns[j], "awaits_scale", False)]
         roomy = {j: category for j, category in self._categories.items() if category.n_spare}
         if not (waiting or roomy):
             return self
-        table, columns, scale = as_table(X), list(self.columns), self.numbers.scale.copy()
+        table = as_table(X)
+        columns, scale = list(self.columns), self.numbers.scale.copy()
         at = self.locate(table.names, table.shape[1])
         for j, category in roomy.items():
             columns[j] = category.extended(table.column(at[j]))
@@ -113,10 +140,16 @@ class Encoder:
         return Encoder(self.feature_names, columns, numbers, self.idf, self.is_sparse, self.usual)
 
     def describe(self) -> list[tuple[str, str, str]]:
-        """The name and kind of each input column, and what is done with it."""
+        """Say what is done with each input column.
+
+        Returns
+        -------
+        list of (str, str, str)
+            Each column's name, its kind, and a note on its encoding.
+        """
         return [(self._labels[j], column.kind, self._note(j)) for j, column in enumerate(self.columns)]
 
-    def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    def state(self) -> tuple[Json, Arrays]:
         """Everything fitted: a dict for JSON, and arrays."""
         names = None if self.feature_names is None else list(self.feature_names)
         meta = {"feature_names": names, "n_features": self.n_features, "is_sparse": self.is_sparse}
@@ -124,7 +157,7 @@ class Encoder:
         return meta | stored.to_json(self.columns), arrays if self.usual is None else arrays | {"usual": self.usual}
 
     @classmethod
-    def from_state(cls, meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> "Encoder":
+    def from_state(cls, meta: Json, arrays: Mapping[str, np.ndarray]) -> "Encoder":
         """The inverse of `state`. It checks everything, since the kernels trust the arrays."""
         try:
             names, n_features = meta["feature_names"], meta["n_features"]
@@ -160,13 +193,12 @@ class Encoder:
         check_finite(matrix, self._numeric_labels)
         z = matrix.data / self.numbers.scale[matrix.indices]
         data = (soften(z) if self.numbers.squash[0] == SOFT else np.clip(z, -1e6, 1e6)).astype(np.float32)
-        scaled = sparse.csr_array(
-            (np.nan_to_num(data, copy=False), matrix.indices.copy(), matrix.indptr.copy()), matrix.shape
-        )
+        np.nan_to_num(data, copy=False)
+        scaled = sparse.csr_array((data, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
         scaled.eliminate_zeros()
         return scaled if self.is_sparse else scaled.toarray()
 
-    def _list_rows(self, table: Table, at: Mapping[int, int]) -> Iterator[Listed]:
+    def _list_rows(self, table: Table, at: Mapping[int, int]) -> Iterator[ListedRows]:
         n_rows = table.shape[0]
         if self._only_numbers and table.matrix is not None:
             block = Block(table.matrix, self._numeric, n_rows)
@@ -184,10 +216,10 @@ class Encoder:
             encode_rows(values, self.numbers, ones[:, rows].T.copy(), ends, indices, data)
             yield rows, ends, indices[: ends[-1]], data[: ends[-1]]
         if self.usual is not None and n_rows >= drift.FEWEST_ROWS:
-            drift.check_numbers(self._numeric_labels, block.sample(drift.MOST_ROWS), self.usual)
+            drift.check_numbers(self._numeric_labels, block.sample(drift.SAMPLED_ROWS), self.usual)
 
 
-def _gather(listed: Iterator[Listed], shape: tuple[int, int]) -> sparse.csr_array:
+def _gather(listed: Iterator[ListedRows], shape: tuple[int, int]) -> sparse.csr_array:
     """Join chunks of rows. Guessing the total from the first takes half the memory of concatenating at the end."""
     indptr, all_indices, all_data = np.zeros(shape[0] + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32)
     for rows, ends, indices, data in listed:

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from thinned._support.types import Inputs
 from thinned.data.cells.problems import warn
 from thinned.data.cells.spelling import Spelling
 from thinned.data.cells.survey import consensus
@@ -19,7 +20,7 @@ from thinned.data.columns.date import CYCLES, Date
 from thinned.data.columns.encoder import Encoder
 from thinned.data.columns.numbers import BINARY, SOFT, Numbers
 from thinned.data.columns.rules import CONSTANT, EMPTY, UNWANTED, Fitted, Rules
-from thinned.data.names import find_columns, listed, resolve_kinds
+from thinned.data.names import ColumnTypes, find_columns, listed, resolve_kinds
 from thinned.data.table import Table, as_table, read_notes
 
 QUANTILE_ROWS, QUANTILE_CELLS = 50_000, 2**23  # quantiles come from a sample within both bounds
@@ -31,27 +32,40 @@ class _Scaled(NamedTuple):
     usual: np.ndarray | None = None
 
 
-def fit_encoder(X: Any, column_types: Mapping[Any, str] | None = None, *, knots: int | None = None) -> Encoder:
-    """Fit an encoding of the columns of ``X``, on these rows alone.
-
-    A column that varies but is left out gets a `DataWarning`.
+def fit_encoder(X: Inputs, column_types: ColumnTypes | None = None, *, knots: int | None = None) -> Encoder:
+    """Fit an encoding of the columns of `X`, on these rows alone.
 
     Parameters
     ----------
-    X : frame, Arrow table, list of dicts, 2-D array, sparse matrix, or sequence of strings
-    column_types : mapping from name or position to "number", "category", "date", "text" or "ignore", optional
-        Overrides what would be inferred.
-    knots : int, optional
-        Hat functions per numeric column: 0 for none, None for a rule of size.
+    X : table of shape (n_rows, n_columns), or sequence of n_rows strings
+        A pandas or Polars frame, an Arrow table, a dict of columns, a list of dicts, an array or a sparse matrix.
+    column_types : mapping of str or int to str, default=None
+        From a column's name or position to "number", "category", "date", "text" or "ignore". The kinds of the other
+        columns are inferred.
+    knots : int, default=None
+        Hat functions for each numeric column: 0 for none, or at least 2. None chooses by the table's size.
 
     Returns
     -------
     Encoder
+        The fitted encoder.
+
+    Warns
+    -----
+    DataWarning
+        If a column that varies is left out.
+
+    Examples
+    --------
+    >>> from thinned.data import fit_encoder
+    >>> encoder = fit_encoder({"age": [25, 40, 61], "zone": [1, 2, 1]}, column_types={"zone": "category"}, knots=0)
+    >>> encoder.describe()
+    [('age', 'number', 'scaled'), ('zone', 'category', 'one-hot, 2 values')]
     """
     return fit_by_rules(X, column_types, knots, Rules())
 
 
-def fit_by_rules(X: Any, column_types: Mapping[Any, str] | None, knots: int | None, rules: Rules) -> Encoder:
+def fit_by_rules(X: Inputs, column_types: ColumnTypes | None, knots: int | None, rules: Rules) -> Encoder:
     if knots is not None and not (knots == 0 or knots >= 2):
         raise ValueError(f"knots must be 0 or at least 2, got {knots}")
     table = as_table(X)
@@ -69,12 +83,13 @@ def fit_by_rules(X: Any, column_types: Mapping[Any, str] | None, knots: int | No
     if table.matrix is not None and set(kinds.values()) <= {"number", "ignore"}:
         columns: list[Column] = [UNWANTED if kinds.get(j) == "ignore" else PLAIN for j in range(table.shape[1])]
         block = Block(table.matrix, np.flatnonzero([column is PLAIN for column in columns]), table.shape[0])
-    elif sparse.issparse(table.matrix) and table.shape[1] >= scaling.WIDE:
+    elif sparse.issparse(table.matrix) and table.shape[1] >= scaling.MANY_COLUMNS:
         raise ValueError("the columns of a wide sparse matrix can only be of kind 'number' or 'ignore'")
     else:
         spellings = {j: Spelling.from_json(note["spelling"]) for j, note in notes.items()}
         fitted = _fit_columns(table, kinds, spellings, rules)
-        columns, parts = [each.column for each in fitted], [part for each in fitted for part in each.numbers]
+        columns = [each.column for each in fitted]
+        parts = [part for each in fitted for part in each.numbers]
         idf = {j: each.idf for j, each in enumerate(fitted) if each.idf is not None}
         block = Block(parts, np.arange(len(parts)), table.shape[0])
     numbers, non_zeros, usual = _scale_numbers(table, columns, block, knots, rules)
@@ -117,7 +132,7 @@ def _scale_numbers(table: Table, columns: list[Column], block: Block, knots: int
     """Columns that turn out to be constant are marked as such in `columns`."""
     owners = np.repeat(np.arange(len(columns)), [column.n_numbers for column in columns])
     labels = [table.label(j) for j in owners.tolist()]
-    if sparse.issparse(block.source) and len(owners) >= scaling.WIDE:
+    if isinstance(block.source, sparse.csr_array) and len(owners) >= scaling.MANY_COLUMNS:
         matrix = block.source if len(owners) == len(columns) else block.source[:, owners]
         check_finite(matrix, labels)
         return _Scaled(rules.scale_sparse(matrix), 0)  # sparse stays sparse
@@ -148,6 +163,6 @@ def _scale_numbers(table: Table, columns: list[Column], block: Block, knots: int
     numbers = scaling.fit_robust(rows, extent, knots, bare=~leads[kept])
     if rules.expects_more:  # a third value may yet come
         numbers.squash[numbers.squash == BINARY] = SOFT
-    non_zeros = np.where(numbers.squash == BINARY, extent.density, 1 + 2 * (numbers.n_knots > 0)).sum()
+    non_zeros = np.where(numbers.squash == BINARY, extent.density, np.where(numbers.n_knots > 0, 3, 1)).sum()
     # Later dates are to be expected, and so is anything after a first chunk.
     return _Scaled(numbers, non_zeros, None if rules.expects_more else drift.usual_ranges(rows, ~is_date[kept]))

@@ -48,7 +48,7 @@ class Numbers(NamedTuple):
 
     def validate(self, n_columns: int) -> None:
         for (name, array), dtype in zip(self._asdict().items(), DTYPES, strict=True):
-            if array.dtype != dtype or array.ndim != 1 + (name == "knots") or len(array) != n_columns:
+            if array.dtype != dtype or array.ndim != (2 if name == "knots" else 1) or len(array) != n_columns:
                 raise ValueError(f"{name} is {array.dtype} {array.shape}; expected {n_columns} rows of {dtype}")
             if not np.isfinite(array).all():
                 raise ValueError(f"{name} is not finite")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -39,13 +39,16 @@ class Rules:
     """With `expects_more`, the rows are only a first chunk: constant columns stay, and categories keep room."""
 
     expects_more: bool = False
+    splitter: ClassVar[str] = "words"  # a key of `words.SPLITTERS`
+    largest_pool: ClassVar[float] = LARGE_POOL
 
     def survey(self, values: pa.Array) -> Survey:
         return survey(values)
 
     def fit_column(self, table: Table, j: int, found: Survey, asked: str | None, may_be_id: bool) -> Fitted:
         """`asked` is the kind that the user gave, if any."""
-        values, name, kind = table.column(j), table.label(j), asked or found.kind
+        values, name = table.column(j), table.label(j)
+        kind = asked or found.kind
         if values.null_count == len(values) and not self.expects_more:
             return Fitted(EMPTY)
         if found.kind == "other":
@@ -83,15 +86,15 @@ class Rules:
         pooled = fitted.column.pooled if isinstance(fitted.column, Category) else 0
         return self.fit_text(values) if pooled > LARGE_POOL and share_words(some) else fitted
 
-    def fit_text(self, values: pa.Array, splitter: str = "words") -> Fitted:
-        text, idf = Text.fit(values, splitter)
+    def fit_text(self, values: pa.Array) -> Fitted:
+        text, idf = Text.fit(values, self.splitter)
         return Fitted(text, idf=idf) if text.levels else Fitted(Ignored("no word recurs"))
 
-    def fit_category(self, values: pa.Array, largest_pool: float = LARGE_POOL) -> Fitted:
+    def fit_category(self, values: pa.Array) -> Fitted:
         counts = count_levels(values)
         if len(counts) == 1 and not self.expects_more:
             return Fitted(EMPTY if GAP in counts else CONSTANT)
-        category = Category.fit(counts, _SPARE_LEVELS if self.expects_more else 0, largest_pool)
+        category = Category.fit(counts, _SPARE_LEVELS if self.expects_more else 0, self.largest_pool)
         return Fitted(category if category.levels else Ignored("no value recurs"))
 
     def says_nothing(self, extent: Extent) -> np.ndarray:

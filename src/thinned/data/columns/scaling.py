@@ -10,7 +10,7 @@ from thinned.data.columns.block import Block
 from thinned.data.columns.numbers import BINARY, LINEAR, SOFT, Numbers, soften
 from thinned.kernels.jit import kernel
 
-WIDE = 100  # from this many columns on, a table may be an image or a bag of words
+MANY_COLUMNS = 100  # from this many columns on, a table may be an image or a bag of words
 _HAT_BUDGET, _FEWEST_KNOTS = 2000, 4
 _LONG_TAIL = 10  # the largest value over the typical one; both scalings learn equally well there
 
@@ -33,9 +33,10 @@ class Extent(NamedTuple):
 
 
 def measure(chunks: Iterable[np.ndarray], shape: tuple[int, int]) -> Extent:
-    low, high, gaps, filled = np.full(shape[1], np.inf), np.full(shape[1], -np.inf), *np.zeros((2, shape[1]))
+    low, high = np.full(shape[1], np.inf), np.full(shape[1], -np.inf)
+    gaps, filled = np.zeros((2, shape[1]))
     for chunk in chunks:
-        _widen(chunk, low, high, gaps, filled)
+        _extend_extent(chunk, low, high, gaps, filled)
     return Extent(low, high, gaps / shape[0], filled / shape[0])
 
 
@@ -62,7 +63,7 @@ def are_pixels(extent: Extent, block: Block) -> bool:
 
 
 def _may_keep_zeros(extent: Extent) -> bool:
-    return len(extent.low) >= WIDE and extent.gaps.mean() < 1e-3 and bool((extent.high > extent.low).any())
+    return len(extent.low) >= MANY_COLUMNS and extent.gaps.mean() < 1e-3 and bool((extent.high > extent.low).any())
 
 
 def fit_linear(peak: np.ndarray) -> Numbers:
@@ -144,7 +145,7 @@ def _knot_values(values: np.ndarray, knots: int) -> np.ndarray:
 
 
 @kernel
-def _widen(values: np.ndarray, low: np.ndarray, high: np.ndarray, gaps: np.ndarray, filled: np.ndarray) -> None:
+def _extend_extent(values: np.ndarray, low: np.ndarray, high: np.ndarray, gaps: np.ndarray, filled: np.ndarray) -> None:
     for i in range(values.shape[0]):
         for j in range(values.shape[1]):
             x = values[i, j]

@@ -29,6 +29,9 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|row|unnamed)(\W|_|$))|[a-z]I[
 
 
 class Version1Rules(Rules):
+    splitter = "letters"
+    largest_pool = 1.0
+
     def survey(self, values: pa.Array) -> Survey:
         found = survey(values)
         if not is_text(values) or found.kind == "date":
@@ -54,12 +57,6 @@ class Version1Rules(Rules):
         is_id = identifiers.are_nearly_distinct(values) and len(pc.unique(values)) > FEW_LEVELS
         return Fitted(ID) if is_id else self.fit_category(values)
 
-    def fit_text(self, values: pa.Array, splitter: str = "letters") -> Fitted:
-        return super().fit_text(values, splitter)
-
-    def fit_category(self, values: pa.Array, largest_pool: float = 1.0) -> Fitted:
-        return super().fit_category(values, largest_pool)
-
     def says_nothing(self, extent: Extent) -> np.ndarray:
         return extent.high <= extent.low
 
@@ -68,7 +65,7 @@ class Version1Rules(Rules):
 
     def scale_keeping_zeros(self, extent: Extent, block: Block, labels: Sequence[str]) -> Numbers | None:
         varying = extent.take(extent.high > extent.low)
-        if len(extent.low) < scaling.WIDE or extent.gaps.any() or len(varying.low) == 0:
+        if len(extent.low) < scaling.MANY_COLUMNS or extent.gaps.any() or len(varying.low) == 0:
             return None
         top = varying.high.max()
         one_range = varying.low.min() >= 0 and np.median(varying.low) <= top / 8 and np.median(varying.high) >= top / 2

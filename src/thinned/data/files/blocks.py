@@ -7,19 +7,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from thinned.data.files.body import Rows
+from thinned.data.files.body import TextRows
 from thinned.data.files.dialect import Dialect, split_records
 
 _BYTES_PER_THREAD = 2**20
 
 
-class Split(NamedTuple):
-    rows: Rows
+class SplitBlock(NamedTuple):
+    rows: TextRows
     is_blank: np.ndarray  # the row is a line with nothing on it
     next_line: int
 
 
-def split_block(block: str, dialect: Dialect, names: list[str], first_line: int) -> Split | None:
+def split_block(block: str, dialect: Dialect, names: list[str], first_line: int) -> SplitBlock | None:
     """None unless the block is CSV by the book, with the usual number of cells in every row."""
     has_escapes = "\\" in block and (f"\\{dialect.quote}" in block or f"\\{dialect.separator}" in block)
     if has_escapes or not dialect.is_regular:
@@ -40,7 +40,7 @@ def split_block(block: str, dialect: Dialect, names: list[str], first_line: int)
     for name in names[table.num_columns :]:
         table = table.append_column(name, pa.nulls(len(table), pa.string()))
     is_blank = np.diff(ends, prepend=-1)[starts] == 1
-    return Split(Rows(table, first_line + starts), is_blank, first_line + len(ends))
+    return SplitBlock(TextRows(table, first_line + starts), is_blank, first_line + len(ends))
 
 
 def _parse(content: pa.Buffer, block: str, dialect: Dialect, names: list[str]) -> pa.Table:

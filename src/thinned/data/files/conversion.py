@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -71,7 +70,8 @@ class Converter:
     def _surveyed(self, columns: Mapping[int, pa.ChunkedArray]) -> tuple[dict[int, str], dict[int, Spelling]]:
         """Each column's kind and spelling: by the options, its own values, the other columns, then habit."""
         surveys = {j: survey(values) for j, values in columns.items() if self._kinds.get(j) in (None, "number", "date")}
-        common, spellings = consensus(surveys.values()), {}
+        common = consensus(surveys.values())
+        spellings = {}
         for j, (_, proven) in surveys.items():
             known = self._spellings.get(j, self._assumed)
             # A decimal mark may differ from the training file's, but nothing else changes unasked.
@@ -106,15 +106,12 @@ class Converter:
         """Only its name tells a column of day counts, from 1954 to 2064, from one of amounts: too little to act on."""
         settled = {self._names[j] for j in self._asked}
         for name in filter(_DATE_NAME.search, X.columns):
-            if (
-                name not in settled
-                and X[name].dtype.kind in "if"
-                and 20_000 <= X[name].min() <= X[name].max() <= 60_000
-            ):
+            column = X[name]
+            if name not in settled and column.dtype.kind in "if" and 20_000 <= column.min() <= column.max() <= 60_000:
                 problem = f"column {name!r} is read as numbers, but may hold a spreadsheet's serial dates"
                 warn(f"{problem}; say --column '{name}=date' or '{name}=number'")
 
-    def _convert(self, j: int, values: pa.ChunkedArray) -> Any:
+    def _convert(self, j: int, values: pa.ChunkedArray) -> np.ndarray | pd.Series:
         place = Place(self._names[j], self.first_row)
         if self._kinds[j] == "number":
             numbers = to_numbers(values, self._spellings[j], place)

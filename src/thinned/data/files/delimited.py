@@ -10,8 +10,8 @@ from typing import TextIO
 import numpy as np
 
 from thinned._support.threads import one_ahead
-from thinned.data.files.blocks import Split, split_block
-from thinned.data.files.body import Ledger, Rows, table_rows
+from thinned.data.files.blocks import SplitBlock, split_block
+from thinned.data.files.body import Ledger, TextRows, table_rows
 from thinned.data.files.dialect import Dialect, Record, find_dialect, split_escaped, split_records
 from thinned.data.files.header import HEAD_ROWS, find_header
 from thinned.data.files.profile import REMARK
@@ -34,11 +34,10 @@ def open_delimited(source: Source, request: Request) -> Sheet:
     first_lines = list(accumulate((record.n_lines for record in records), initial=1))
     header = find_header([record.cells for record in records], request, dialect.width)
 
-    text, ledger = source.open_text(encoding), Ledger("line")
-    body = _Body(text, dialect, header.names, first_lines[header.start], ledger)
-    batches = table_rows(
-        source.opened.enter_context(one_ahead(body.read())), header, first_lines, request.answers_every_row, ledger
-    )
+    ledger = Ledger("line")
+    body = _Body(source.open_text(encoding), dialect, header.names, first_lines[header.start], ledger)
+    blocks = source.opened.enter_context(one_ahead(body.read()))
+    batches = table_rows(blocks, header, first_lines, request.answers_every_row, ledger)
     # Semicolons are the habit of countries with a decimal comma, so there 1.234 can't be taken at face value.
     return Sheet(header.names, batches, None if dialect.separator == ";" else ".", has_header=header.cells is not None)
 
@@ -72,10 +71,10 @@ class _Body:
         self._line = first_line  # the number of the next line
         self._open_quote: int | None = None  # the last line, if it had one
 
-    def read(self) -> Iterator[Rows]:
+    def read(self) -> Iterator[TextRows]:
         for _ in range(self._line - 1):
             self._text.readline()
-        blank_ends: list[Rows] = []  # in a single column, blank lines are gaps if a value follows
+        blank_ends: list[TextRows] = []  # in a single column, blank lines are gaps if a value follows
         while block := self._read_block():
             found = split_block(block, self._dialect, self._names, self._line) or self._split_by_line(block)
             rows, is_blank, self._line = found
@@ -84,7 +83,7 @@ class _Body:
                 continue
             is_at_end = np.logical_and.accumulate(is_blank[::-1])[::-1]
             if not is_at_end.all():
-                yield Rows.joined([*blank_ends, rows.without(is_at_end)])
+                yield TextRows.joined([*blank_ends, rows.without(is_at_end)])
                 blank_ends.clear()
             blank_ends.append(rows.without(~is_at_end))
 
@@ -101,9 +100,10 @@ class _Body:
         block = block.removeprefix("\ufeff")
         return block if block.endswith("\n") or not block else f"{block}\n"
 
-    def _split_by_line(self, block: str) -> Split:
+    def _split_by_line(self, block: str) -> SplitBlock:
         lines, first = io.StringIO(block).readlines(), self._line
-        spaces, no_cells = _BLANK.replace(self._dialect.separator.strip(" "), ""), [""] * len(self._names)
+        spaces = _BLANK.replace(self._dialect.separator.strip(" "), "")
+        no_cells = [""] * len(self._names)
         rows: list[list[str]] = []
         numbers: list[int] = []
         for record in split_records(lines, self._dialect, self._text.readline):
@@ -113,12 +113,13 @@ class _Body:
                 numbers.append(self._line)
             self._line += record.n_lines
         is_blank = np.array([cells is no_cells for cells in rows], bool)
-        return Split(Rows.of_cells(rows, numbers, self._names), is_blank, self._line)
+        return SplitBlock(TextRows.of_cells(rows, numbers, self._names), is_blank, self._line)
 
     def _fitted(self, record: Record, line: str) -> list[str] | None:
         """A cell for each column; None for a comment."""
         cells, width, usual_width = record.cells, len(self._names), self._dialect.width
-        open_quote, self._open_quote = self._open_quote, self._line if record.has_open_quote else None
+        open_quote = self._open_quote
+        self._open_quote = self._line if record.has_open_quote else None
         if len(cells) == width:
             return cells
         if len(cells) > width and f"\\{self._dialect.separator}" in line:

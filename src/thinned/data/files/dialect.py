@@ -5,12 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from itertools import count, islice, takewhile
 from typing import NamedTuple
 
 from thinned.data.files.header import HEAD_ROWS
-from thinned.data.files.profile import filled, shape
+from thinned.data.files.profile import filled, form_of
 from thinned.data.files.sheet import Request, count_names
 
 SPACES = " "  # as a separator: any run of spaces and tabs
@@ -72,15 +72,9 @@ def split_escaped(line: str, dialect: Dialect) -> list[str]:
 
 def _split_quoted(lines_from: Callable[[int], Iterator[str]], at: int, dialect: Dialect) -> Record:
     line = next(lines_from(at)).removesuffix("\n")
+    read = partial(csv.reader, delimiter=dialect.separator, quotechar=dialect.quote, strict=True)
     for escape in (None, "\\") if f"\\{dialect.quote}" in line else (None,):
-        reader = csv.reader(
-            lines_from(at),
-            delimiter=dialect.separator,
-            quotechar=dialect.quote,
-            escapechar=escape,
-            skipinitialspace=dialect.is_padded,
-            strict=True,
-        )
+        reader = read(lines_from(at), escapechar=escape, skipinitialspace=dialect.is_padded)
         with suppress(csv.Error):  # a quote that doesn't close, or not at the end of a cell
             cells = next(reader)
             if reader.line_num == 1 or not _are_rows(list(islice(lines_from(at), reader.line_num)), dialect):
@@ -105,7 +99,7 @@ def _are_rows(lines: list[str], dialect: Dialect) -> bool:
         values = [cell.strip().lower() for cell in cells if cell.strip()]
         if len(values) < 3 or any(dialect.quote in cell for cell in values):
             return False
-        return all(shape(cell) != "word" for cell in values) or len(set(values)) <= (len(values) + 1) / 2
+        return all(form_of(cell) != "word" for cell in values) or len(set(values)) <= (len(values) + 1) / 2
 
     return any(map(are_alike, zip(*rows, strict=True)))
 
@@ -129,11 +123,12 @@ def _cell_pattern(separator: str, quote: str) -> re.Pattern[str]:
 def find_dialect(lines: list[str], request: Request) -> Dialect:
     """Judge a file by its first lines."""
     text = "".join(lines)
-    n_quoted = {
-        mark: len(re.findall(rf"(?m)(?:^|[,;\t|]) *{mark}[^{mark}\n]*{mark}(?=[,;\t|]|$)", text)) for mark in "\"'"
-    }
+
+    def count_quoted(mark: str) -> int:
+        return len(re.findall(rf"(?m)(?:^|[,;\t|]) *{mark}[^{mark}\n]*{mark}(?=[,;\t|]|$)", text))
+
     has_quotes_in_names = any(name.startswith("'") for name in request.expected)
-    quote = "'" if n_quoted["'"] > max(n_quoted['"'], len(lines) / 2) and not has_quotes_in_names else '"'
+    quote = "'" if count_quoted("'") > max(count_quoted('"'), len(lines) / 2) and not has_quotes_in_names else '"'
 
     def tried(separator: str) -> tuple[Dialect, list[Record]]:
         # Outside quoted cells, which may hold anything.
@@ -169,7 +164,7 @@ def _merit(dialect: Dialect, records: list[Record], keys: set[str]) -> tuple[boo
     n_alike = sum(len(row) == dialect.width for row in rows)
     if dialect.separator == SPACES:  # which also stand between words, and before units and times
         cells = [cell for row in rows[1:] or rows for cell in filled(row).values()]
-        share_of_numbers = sum(shape(cell) == "number" for cell in cells) / max(len(cells), 1)
+        share_of_numbers = sum(form_of(cell) == "number" for cell in cells) / max(len(cells), 1)
         is_plausible = n_alike >= 0.9 * len(table) and share_of_numbers > 0.1 and not (titles and dialect.width <= 3)
         # Where tabs stand only here and there among the spaces, both explain every row.
         bonus = 0.5 if share_of_numbers > 0.75 and not any(re.search("[,;|]", cell) for cell in cells) else -0.5

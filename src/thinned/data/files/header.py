@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import median_high
 from typing import NamedTuple
 
-from thinned.data.files.profile import REMARK, Profile, Row, filled, shape
+from thinned.data.files.profile import REMARK, Cells, Profile, filled, form_of
 from thinned.data.files.sheet import Request, count_names
 
 HEAD_ROWS = 200  # the layout is judged from this many
@@ -15,7 +15,7 @@ class Header(NamedTuple):
     """Rows are counted by their position among those that were searched."""
 
     names: list[str]
-    cells: Row | None  # as the header row has them; None if there is no such row
+    cells: Cells | None  # as the header row has them; None if there is no such row
     titles: list[int]
     units: list[int]
     start: int  # the first row of data
@@ -27,7 +27,7 @@ def is_made_up(name: str) -> bool:
     return bool(re.fullmatch(r"column\d+", name))
 
 
-def find_header(rows: Sequence[Row], request: Request, usual_width: int) -> Header:
+def find_header(rows: Sequence[Cells], request: Request, usual_width: int) -> Header:
     """`usual_width` is the number of cells that most rows have."""
     reach = [max((j + 1 for j, cell in enumerate(row) if cell.strip()), default=0) for row in rows]
     if not any(reach):
@@ -47,7 +47,8 @@ def find_header(rows: Sequence[Row], request: Request, usual_width: int) -> Head
         names = [f"column{j + 1}" for j in range(max(usual_width, *reach[start : top + 1], median_high(reach)))]
         return Header(names, None, [i for i in range(start) if reach[i]], [], start, profile)
 
-    cells, start, units = list(rows[top]), top + 1, []
+    cells, start = list(rows[top]), top + 1
+    units = []
     if start < len(rows) and Profile(below[1:]).are_units(rows[start]):
         start, units, profile = start + 1, [start], Profile(below[1:])
     neighbours = [rows[i] for i in (top - 1, *units) if i >= 0 and _count_cells(rows[i]) > 1]
@@ -55,7 +56,7 @@ def find_header(rows: Sequence[Row], request: Request, usual_width: int) -> Head
     return Header(names, cells, [i for i in range(top) if reach[i]], units, start, profile)
 
 
-def _find_top(rows: Sequence[Row], reach: list[int], request: Request) -> tuple[int, bool]:
+def _find_top(rows: Sequence[Cells], reach: list[int], request: Request) -> tuple[int, bool]:
     """The table's first row, and whether it holds an expected name. A title doesn't reach as far right as the table."""
     used = [i for i in range(len(rows)) if reach[i]]
     usual = max(median_high(reach[i] for i in part) for part in (used, used[len(used) // 2 :]))
@@ -75,7 +76,7 @@ def _find_top(rows: Sequence[Row], reach: list[int], request: Request) -> tuple[
     return top, False
 
 
-def _stands_above(rows: Sequence[Row], first: int, second: int, usual_reach: int) -> bool:
+def _stands_above(rows: Sequence[Cells], first: int, second: int, usual_reach: int) -> bool:
     """Whether the first row is a title, or names groups of columns, above the second."""
     upper, lower = rows[first], rows[second]
     if REMARK.match(upper[0]) and REMARK.match(lower[0]):
@@ -88,12 +89,12 @@ def _stands_above(rows: Sequence[Row], first: int, second: int, usual_reach: int
     return evidence.for_header > 2 * evidence.for_data and evidence.for_header >= min(2, usual_reach - 1)
 
 
-def _is_unlike_data(rows: Sequence[Row], at: int) -> bool:
+def _is_unlike_data(rows: Sequence[Cells], at: int) -> bool:
     evidence = Profile([row for row in rows[at + 1 :] if row != rows[at]]).weigh(rows[at])
     return evidence.for_header >= evidence.for_data or evidence.for_header > 1
 
 
-def _is_header(row: Row, profile: Profile, request: Request) -> bool:
+def _is_header(row: Cells, profile: Profile, request: Request) -> bool:
     for_header, for_data = profile.weigh(row)
     if for_header > 2 * for_data:
         return True
@@ -104,33 +105,33 @@ def _is_header(row: Row, profile: Profile, request: Request) -> bool:
     if 0 < for_header <= for_data:
         shown = ", ".join(row)[:60]
         raise ValueError(f"the first row ({shown}) may hold names or data; say --header or --no-header")
-    return bool(for_header) or all(shape(cell) == "word" for cell in filled(row).values())
+    return bool(for_header) or all(form_of(cell) == "word" for cell in filled(row).values())
 
 
-def _has_row_names(header: Row, rows: Sequence[Row]) -> bool:
+def _has_row_names(header: Cells, rows: Sequence[Cells]) -> bool:
     """R starts each row with a name, and gives that column no cell in the header."""
     rows = [row for row in rows if _count_cells(row)]
     is_one_longer = all(len(row) == len(header) + 1 for row in rows) and any(row[-1].strip() for row in rows)
     return is_one_longer and len(rows) > 1 and len({row[0] for row in rows}) == len(rows) and _could_name(rows)
 
 
-def _could_name(rows: Sequence[Row]) -> bool:
-    """Row names are words or count up; other numbers there may be the half of one that a decimal comma has split."""
+def _could_name(rows: Sequence[Cells]) -> bool:
+    """Cells names are words or count up; other numbers there may be the half of one that a decimal comma has split."""
     first = [row[0].strip() for row in rows]
-    return not any(shape(cell) == "number" for cell in first) or first[:2] in (["0", "1"], ["1", "2"])
+    return not any(form_of(cell) == "number" for cell in first) or first[:2] in (["0", "1"], ["1", "2"])
 
 
-def _completed(header: Row, neighbours: Sequence[Row]) -> list[str]:
+def _completed(header: Cells, neighbours: Sequence[Cells]) -> list[str]:
     """Where a header takes two rows, a column's name may stand in the other."""
     others = [row for row in neighbours if len(row) == len(header)]
     return [next(filter(str.strip, cells), "") for cells in zip(header, *others, strict=True)]
 
 
-def _count_cells(row: Row) -> int:
+def _count_cells(row: Cells) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
-def _distinct(cells: Row) -> list[str]:
+def _distinct(cells: Cells) -> list[str]:
     names: dict[str, None] = {}
     for j, cell in enumerate(map(str.strip, cells)):
         name, count = cell or f"Unnamed: {j}", 1

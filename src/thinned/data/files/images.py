@@ -12,15 +12,15 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from thinned._support.threads import run_together
-from thinned.data.cells.problems import DataWarning
+from thinned.data.cells.problems import warn
 
-Shape = tuple[int, ...]
+ImageShape = tuple[int, ...]
 T = TypeVar("T")
 
 # Tables, and the notes that often lie beside images. These need neither Pillow, which is slow to load, nor a warning.
@@ -34,8 +34,8 @@ _N_DECODERS = 4
 
 
 class Images(NamedTuple):
-    X: Any
-    y: NDArray[Any] | None
+    X: "np.ndarray | ImageFiles"
+    y: np.ndarray | None
     files: Sequence[str] | None = None
 
 
@@ -45,7 +45,7 @@ class DeepImages(np.ndarray):
     bits: int | None = None
 
 
-def _for_each_file(read: Callable[[Path], T], paths: Sequence[Path]) -> list[T]:
+def _for_each_file(read: Callable[[Path], T], paths: Sequence[Path] | np.ndarray) -> list[T]:
     """On several threads, since Pillow releases the GIL while it decodes."""
     results: dict[int, T] = {}
     waiting, stopped = iter(range(len(paths))), threading.Event()
@@ -63,13 +63,13 @@ def _for_each_file(read: Callable[[Path], T], paths: Sequence[Path]) -> list[T]:
 class ImageFiles:
     """Images that stay on disk. Indexing with a slice or with row numbers decodes them."""
 
-    def __init__(self, paths: Sequence[Path], row_shape: Shape, bits: int | None = None) -> None:
+    def __init__(self, paths: Sequence[Path], row_shape: ImageShape, bits: int | None = None) -> None:
         self.paths, self.shape, self.bits = np.array(paths, object), (len(paths), *row_shape), bits
 
     def __len__(self) -> int:
         return len(self.paths)
 
-    def __getitem__(self, rows: Any) -> NDArray[np.uint8]:
+    def __getitem__(self, rows: slice | np.ndarray) -> NDArray[np.uint8]:
         from thinned.data.files.pixels import read_pixels
 
         images = _for_each_file(lambda path: read_pixels(path, self.shape[1:], self.bits), self.paths[rows])
@@ -88,14 +88,14 @@ class Normalized:
     transform: Callable[[NDArray[np.uint8]], NDArray[np.float32]]
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> ImageShape:
         return self.files.shape
 
     @property
     def fingerprint(self) -> str:
         return self.files.fingerprint
 
-    def __getitem__(self, rows: Any) -> NDArray[np.float32]:
+    def __getitem__(self, rows: slice | np.ndarray) -> NDArray[np.float32]:
         return self.transform(self.files[rows])
 
     def row_keys(self) -> NDArray[np.uint64]:
@@ -107,7 +107,7 @@ class Normalized:
         return keys
 
 
-def read_images(path: Path, part: str, shape: Shape | None = None, bits: int | None = None) -> Images | None:
+def read_images(path: Path, part: str, shape: ImageShape | None = None, bits: int | None = None) -> Images | None:
     """The "train" or "test" part, or None if the path holds no images.
 
     Image files are brought to `shape`. Those of 16 bits are taken to use `bits`, by default the most that any does.
@@ -138,7 +138,8 @@ def _is_image(path: Path) -> bool:
 
 def _read_cifar(files: Sequence[Path], n_labels: int, names_file: Path) -> Images:
     """Each record is its labels, the finest last, then the red, green and blue planes."""
-    size, parts = n_labels + math.prod(_CIFAR_SHAPE), []
+    size = n_labels + math.prod(_CIFAR_SHAPE)
+    parts = []
     for file in files:
         content = np.fromfile(file, np.uint8)
         if len(content) % size or not len(content):
@@ -170,7 +171,7 @@ def _read_svhn(file: Path) -> Images:
     return Images(np.ascontiguousarray(X.transpose(3, 2, 0, 1)), labels % 10 if is_digits else labels)
 
 
-def _read_folders(folder: Path, part: str, shape: Shape | None, bits: int | None) -> Images | None:
+def _read_folders(folder: Path, part: str, shape: ImageShape | None, bits: int | None) -> Images | None:
     children = {child.name.lower(): child for child in folder.iterdir() if child.is_dir()}
     if any(name in children for name in _PARTS["train"]):
         found = [children[name] for name in _PARTS[part] if name in children]
@@ -197,19 +198,15 @@ def _find_images(folder: Path) -> list[Path]:
     images = [path for path in files if _is_image(path)]
     skipped = [path for path in files if not _is_image(path) and path.suffix.lower() not in _NOT_IMAGES]
     if images and skipped:
-        warnings.warn(
-            f"skipped {len(skipped):,} of the files in {folder}, such as {skipped[0].relative_to(folder)}: "
-            "the suffix is not that of an image that Pillow can open",
-            DataWarning,
-            stacklevel=2,
-        )
+        problem = f"skipped {len(skipped):,} of the files in {folder}, such as {skipped[0].relative_to(folder)}"
+        warn(f"{problem}: the suffix is not that of an image that Pillow can open")
     elif unreadable := [path for path in skipped if (mimetypes.guess_type(path)[0] or "").startswith("image/")]:
         raise ValueError(f"Pillow cannot open images such as {unreadable[0].name}: convert them to PNG or JPEG")
     return images
 
 
 def _read_files(
-    paths: Sequence[Path], labels: NDArray[Any] | None, root: Path, shape: Shape | None, bits: int | None
+    paths: Sequence[Path], labels: np.ndarray | None, root: Path, shape: ImageShape | None, bits: int | None
 ) -> Images:
     from thinned.data.files.pixels import shorter_side, used_bits
 
@@ -219,7 +216,7 @@ def _read_files(
         shape = (3, side, side)
     if bits is None and any(_for_each_file(used_bits, sample)):
         bits = max(filter(None, _for_each_file(used_bits, paths)))  # one scale for all keeps dark images dark
-    X: Any = ImageFiles(paths, shape, bits)
+    X: ImageFiles | np.ndarray = ImageFiles(paths, shape, bits)
     if math.prod(X.shape) <= _MOST_IN_MEMORY:
         X = X[:]
         if bits:

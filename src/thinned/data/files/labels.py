@@ -1,9 +1,10 @@
 """A target column's labels."""
 
 from collections import Counter
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,6 +15,7 @@ from thinned.data.cells.strings import GAP_CODES, as_strings, filled_sample, mat
 from thinned.data.cells.survey import FEW
 from thinned.data.names import fold
 
+Labels: TypeAlias = np.ndarray | pd.Series | pd.DataFrame
 MOST_NUMBERED_CLASSES = 20
 
 
@@ -45,7 +47,7 @@ def read_labels(values: pa.Array, name: str) -> np.ndarray:
     return np.array([None if label in gaps else slips.get(label, label) for label in written], object)[rows]
 
 
-def whole_as_integers(y: Any) -> Any:
+def whole_as_integers(y: Labels) -> Labels:
     """An array, a Series or a frame, so that the label 1 isn't written back as 1.0."""
     values = np.asarray(y)
     is_whole = values.dtype.kind == "f" and ((np.abs(values) < 2**53) & (values == np.round(values))).all()

@@ -6,23 +6,32 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Settings for ambiguous files; None leaves a setting to be inferred.
+    """Settings for a file that can be read in more than one way. None leaves a setting to be inferred.
 
     Parameters
     ----------
-    decimal : {".", ","}, optional
-    day_first : bool, optional
+    decimal : {".", ","}, default=None
+        The decimal mark.
+    day_first : bool, default=None
         Whether 01/02 is the first of February.
-    encoding : str, optional
-        Of a text file.
-    sheet : str, optional
-        Of a workbook.
-    column_types : mapping
+    encoding : str, default=None
+        The encoding of a text file, such as "cp1251".
+    sheet : str, default=None
+        The sheet of a workbook that holds the table.
+    column_types : mapping of str to str, default={}
         From a column's name to "number", "category", "date", "text" or "ignore".
-    header : bool, optional
+    header : bool, default=None
         Whether the table's first row holds the names of its columns.
-    separator : str, optional
+    separator : str, default=None
         The character between cells. A space stands for any run of spaces and tabs.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from thinned.data import ReadOptions, read_dataset
+    >>> _ = Path("prices.csv").write_text("item;price\\ntea;1,250\\njam;2,500\\n")
+    >>> read_dataset("prices.csv", None, options=ReadOptions(decimal=",")).X["price"].tolist()
+    [1.25, 2.5]
     """
 
     decimal: str | None = None

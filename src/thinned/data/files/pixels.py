@@ -1,28 +1,19 @@
 """One image file as 8-bit pixels, the way a viewer shows it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps
+from numpy.typing import ArrayLike, NDArray
+from PIL import ExifTags, Image, ImageFile, ImageOps
 
 # Pillow recognises these, but cannot decode them itself.
 _UNDECODED_FORMATS = {"BUFR", "EPS", "GRIB", "HDF5", "IPTC", "MPEG", "WMF"}
 _USUAL_BITS = (8, 10, 12, 14, 16)
 _NEARLY_WHITE = 240
-_TO_UPRIGHT = {  # by EXIF orientation
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 
 
 @cache
@@ -54,26 +45,20 @@ def read_pixels(path: Path, shape: tuple[int, ...], bits: int | None) -> NDArray
         values = _deep_values(stored, path)
         image = _opaque(stored if values is None else _shallow(values, bits, stored.info.get("transparency")))
         image = image.convert("L" if channels == 1 else "RGB")
-        if (turn := _turn_to_upright(stored)) is not None:
-            image = image.transpose(turn)
+        image.info.clear()  # `exif_transpose` rewrites the other tags, and would fail if any is malformed
+        with suppress(Exception):  # a viewer shows a photo whose orientation is unreadable as it is stored
+            image.getexif()[ExifTags.Base.Orientation] = stored.getexif().get(ExifTags.Base.Orientation, 1)
+            ImageOps.exif_transpose(image, in_place=True)
     return np.asarray(ImageOps.fit(image, (width, height))).reshape(height, width, channels).transpose(2, 0, 1)
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
     try:
         with Image.open(path) as image:
             yield image
     except Exception as error:  # Pillow's decoders raise all sorts
         raise ValueError(f"cannot read the image {path}: {error}") from None
-
-
-def _turn_to_upright(image: Image.Image) -> Image.Transpose | None:
-    """`ImageOps.exif_transpose` also rewrites the other tags, and fails if any is malformed."""
-    try:
-        return _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except Exception:  # a viewer shows such a photo as it is stored
-        return None
 
 
 def _opaque(image: Image.Image) -> Image.Image:
@@ -87,7 +72,7 @@ def _opaque(image: Image.Image) -> Image.Image:
     return Image.alpha_composite(Image.new("RGBA", image.size, ground), image)
 
 
-def _deep_values(image: Any, path: Path) -> NDArray[np.uint16] | None:
+def _deep_values(image: ImageFile.ImageFile, path: Path) -> NDArray[np.uint16] | None:
     """A 16-bit image's values, of shape (height, width, channels). None for any other."""
     if image.mode in ("I", "F") and (image.mode, image.format) != ("I", "PPM"):
         _check_scale(image)
@@ -112,9 +97,10 @@ def _with_other_byte_order(tile: Any) -> Any:
     return tile._replace(args=swapped if isinstance(tile.args, str) else (swapped, *tile.args[1:]))
 
 
-def _check_scale(image: Any) -> None:
+def _check_scale(image: Image.Image) -> None:
     """Among signed, 32-bit or float pixels, no value stands for white. They pass if they look like 16 or 8 bits."""
-    (low, high), step = image.getextrema(), 256 if image.mode == "I" else 1
+    low, high = cast(tuple[float, float], image.getextrema())
+    step = 256 if image.mode == "I" else 1
     if low < 0 or 0 < high <= step or high >= 256 * step:
         raise ValueError(f"its pixels, from {low:g} to {high:g}, have no known scale; save it with 8 or 16 bits")
 
@@ -124,7 +110,7 @@ def _bits_to_hold(values: NDArray[np.uint16]) -> int:
     return next(bits for bits in _USUAL_BITS if brightest < 2**bits)
 
 
-def _shallow(values: NDArray[np.uint16], bits: int | None, transparent_colour: Any) -> Image.Image:
+def _shallow(values: NDArray[np.uint16], bits: int | None, transparent_colour: ArrayLike | None) -> Image.Image:
     """The top 8 of the bits in use. An image that this would leave all black is taken to use fewer."""
     colour, alpha = values[..., :3], values[..., 3:]
     if bits is None or not (colour >> (bits - 8)).any():

@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple
 from thinned.data.cells.dates import DATE_LIKE
 from thinned.data.cells.strings import GAP_WORDS
 
-Row = Sequence[str]
-Shape = Literal["number", "figure", "word"]  # a figure is a date, a time, or a number with a unit or a mark
+Cells = Sequence[str]
+CellForm = Literal["number", "figure", "word"]  # a figure is a date, a time, or a number with a unit or a mark
 
 REMARK = re.compile(r"(?i)\s*(#+\s|\*+\s?\w|©|(data )?(sources?|notes?|quelle|fuente)\s*:)")
 _NUMBER = re.compile(r"[-+]?[$€£¥]?(\d{1,3}(,\d{3})+(\.\d+)?|\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?%?")
@@ -24,12 +24,12 @@ _SENTENCE = 6  # words
 
 
 @lru_cache(2**14)
-def shape(cell: str) -> Shape:
+def form_of(cell: str) -> CellForm:
     """Of a cell that `filled` gave."""
     return "number" if _NUMBER.fullmatch(cell) else "figure" if _FIGURE.match(cell) else "word"
 
 
-def filled(row: Row) -> dict[int, str]:
+def filled(row: Cells) -> dict[int, str]:
     """The cells that are no gaps, by position, in lower case."""
     return {j: text for j, cell in enumerate(row[:_MOST_COLUMNS]) if (text := cell.strip().lower()) not in _GAPS}
 
@@ -44,17 +44,17 @@ class Evidence(NamedTuple):
 class _Column:
     def __init__(self, cells: list[str]) -> None:
         self.size, self.counts = len(cells), Counter(cells)
-        self.shapes = Counter(map(shape, cells))
-        self.numbers = [_value(cell) for cell in self.counts if shape(cell) == "number"]
+        self.forms = Counter(map(form_of, cells))
+        self.numbers = [_value(cell) for cell in self.counts if form_of(cell) == "number"]
         lengths = [len(cell.split()) for cell in cells]
         self.usual_words, self.most_words = median_high(lengths), max(lengths)
         marks = Counter(mark for cell in cells for mark in _marks(cell))
         self.marks = {mark for mark, count in marks.items() if count >= max(0.9 * self.size, 5)}
-        self.holds_figures = self.shapes["word"] <= self.size / 3
+        self.holds_figures = self.forms["word"] <= self.size / 3
 
     def suits(self, cell: str) -> bool | None:
         """Whether the cell could be one of this column's; None if there is no telling."""
-        own = shape(cell)
+        own = form_of(cell)
         if self.counts[cell] > (self.size / 10 if own == "word" and self.holds_figures else 0):
             return True
         if own == "number" and self.numbers:
@@ -62,7 +62,7 @@ class _Column:
             margin = max(high - low, abs(high))
             return True if low - margin <= _value(cell) <= high + margin else None
         if self.holds_figures:
-            return own != "word" and self.shapes[own] > 0
+            return own != "word" and self.forms[own] > 0
         if own == "word" and len(cell.split()) >= _SENTENCE and self.most_words >= _SENTENCE and cell[-1] not in "?:":
             return True
         if self.marks:
@@ -73,25 +73,24 @@ class _Column:
 class Profile:
     """Of a sample of rows. Those that are mostly empty don't count, since they may be notes."""
 
-    def __init__(self, rows: Sequence[Row]) -> None:
+    def __init__(self, rows: Sequence[Cells]) -> None:
         cells = [row for row in map(filled, rows) if row]
         usual = median_high(map(len, cells)) if cells else 0
         self._rows = [row for row in cells if len(row) > usual / 2]
         positions = {j for row in self._rows for j in row}
         self._columns = {j: _Column([row[j] for row in self._rows if j in row]) for j in positions}
 
-    def weigh(self, row: Row) -> Evidence:
+    def weigh(self, row: Cells) -> Evidence:
         cells = filled(row)
         verdicts = {j: self._columns[j].suits(cell) for j, cell in cells.items() if j in self._columns}
-        numbered = [j for j, cell in cells.items() if shape(cell) == "number"]
-        if _are_headings(cells, numbered) and 2 * sum(_are_headings(r, numbered) for r in self._rows) <= len(
-            self._rows
-        ):
+        numbered = [j for j, cell in cells.items() if form_of(cell) == "number"]
+        is_like_headings = _are_headings(cells, numbered)
+        if is_like_headings and sum(_are_headings(other, numbered) for other in self._rows) <= len(self._rows) / 2:
             verdicts |= dict.fromkeys(numbered, False)
         votes = Counter(verdicts.values())
         return Evidence(for_header=votes[False], for_data=votes[True])
 
-    def are_units(self, row: Row) -> bool:
+    def are_units(self, row: Cells) -> bool:
         """Units are no figures, stand above figures, and don't recur. One such cell among others is only a slip."""
         cells = filled(row)
         if not cells and "-" in map(str.strip, row):  # dashes for "no unit", above some of the columns
@@ -102,7 +101,7 @@ class Profile:
         n_above_figures = sum(column.holds_figures for column in known.values())
         return n_above_figures >= min(2, len(cells)) and not any(cells[j] in known[j].counts for j in known)
 
-    def is_note(self, row: Row) -> bool:
+    def is_note(self, row: Cells) -> bool:
         """Whether a row at the table's end is a remark on it."""
         cells = filled(row)
         if not cells or len(cells) == min(len(row), _MOST_COLUMNS):
@@ -113,7 +112,7 @@ class Profile:
             return False
         if REMARK.match(first) and (len(cells) == 1 or not self.weigh(row).for_data):
             return True
-        if len(cells) > min(2, len(row) / 2) or shape(first) != "word":
+        if len(cells) > min(2, len(row) / 2) or form_of(first) != "word":
             return False
         if column is None or column.holds_figures:
             return True
@@ -133,7 +132,7 @@ def _value(number: str) -> float:
 
 def _are_headings(cells: dict[int, str], positions: list[int]) -> bool:
     """Numbers head columns as positions, years or wavelengths do: in order."""
-    if len(positions) < 2 or not all(j in cells and shape(cells[j]) == "number" for j in positions):
+    if len(positions) < 2 or not all(j in cells and form_of(cells[j]) == "number" for j in positions):
         return False
     values = [_value(cells[j]) for j in positions]
     steps = {later - earlier for earlier, later in pairwise(values)}

@@ -1,13 +1,14 @@
 """What every reader of a table gives, and what it is asked for."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
 from thinned.data.files.options import ReadOptions
 from thinned.data.names import name_key
 
+Subset = Literal["train", "test"]
 BATCH_ROWS = 2**15
 
 
@@ -15,6 +16,8 @@ class Request(NamedTuple):
     options: ReadOptions
     expected: Collection[str] = ()  # column names, which help to find the header and the sheet of a workbook
     answers_every_row: bool = False  # a row of nothing but gaps is then a row, so that predictions stay in step
+    part: Subset = "train"  # of a folder or an npz file that has two
+    flatten: bool = True  # the images of an npz or idx file become rows of pixels
 
     @property
     def keys(self) -> set[str]:

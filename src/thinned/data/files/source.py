@@ -10,13 +10,13 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path, PurePath
-from typing import IO, Any, NamedTuple, TextIO
+from typing import IO, NamedTuple, TextIO
 
 import pyarrow as pa
 
 from thinned.data.names import listed
 
-_PACKINGS: dict[bytes, Callable[..., Any]] = {
+_PACKINGS: dict[bytes, Callable] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh\d(1AY&SY|\x17rE8P)": bz2.open,
     rb"\xfd7zXZ": lzma.open,

@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -41,7 +40,7 @@ def open_parquet_parts(folder: Path, parts: list[Path]) -> Sheet:
     from pyarrow import dataset
 
     stored = dataset.ParquetFileFormat(coerce_int96_timestamp_unit=_TIME_UNIT)
-    layout: dict[str, Any] = {"format": stored, "partitioning": "hive", "partition_base_dir": str(folder)}
+    layout = {"format": stored, "partitioning": "hive", "partition_base_dir": str(folder)}
     first = dataset.dataset(list(map(str, parts)), **layout)
     # Arrow would go by the first part alone, and drop the columns that only later ones have.
     schemas = [first.schema, *(part.physical_schema for part in first.get_fragments())]
@@ -57,7 +56,8 @@ def open_arrow(source: Source, _: Request) -> Sheet:
 
 def open_json(source: Source, request: Request) -> Sheet:
     text = source.open().read().decode(request.options.encoding or "utf-8-sig")
-    decoder, values, at = json.JSONDecoder(), [], 0
+    decoder = json.JSONDecoder()
+    values, at = [], 0
     try:
         while start := re.compile(r"\S").search(text, at):  # one value, or one for each line
             value, at = decoder.raw_decode(text, start.start())
@@ -70,21 +70,18 @@ def open_json(source: Source, request: Request) -> Sheet:
     return _frame_sheet(frame)._replace(has_header=not isinstance(frame.columns, pd.RangeIndex))
 
 
-def _json_frame(content: Any) -> pd.DataFrame:
+def _json_frame(content: object) -> pd.DataFrame:
     """From a list of rows, perhaps under a key, or from the other layouts that pandas writes."""
     if isinstance(content, dict):
-        lists = [
-            value for value in content.values() if isinstance(value, list) and value and isinstance(value[0], dict)
-        ]
+        lists = [each for each in content.values() if isinstance(each, list) and each and isinstance(each[0], dict)]
         if "columns" in content and "data" in content:
             return pd.DataFrame(content["data"], columns=content["columns"])
         if len(lists) == 1:
             content = lists[0]
         elif content and all(isinstance(value, list | dict) for value in content.values()):
             if len({len(value) for value in content.values() if isinstance(value, list)}) > 1:
-                raise ValueError(
-                    f"this JSON holds no single table: its lists ({listed([*content], 5)}) differ in length"
-                )
+                keys = listed(list(content), 5)
+                raise ValueError(f"this JSON holds no single table: its lists ({keys}) differ in length")
             is_by_row = all(key.isdecimal() for key in content)
             return pd.DataFrame(list(content.values()) if is_by_row else content)
         else:
@@ -114,8 +111,8 @@ def open_arff(source: Source, request: Request) -> Sheet:
 def _frame_sheet(frame: pd.DataFrame) -> Sheet:
     names = [f"column{name + 1}" if isinstance(name, int) else str(name) for name in frame.columns]
     table = pa.table([to_arrow(column) for _, column in frame.items()], names=names)
-    is_mixed = [is_text(table.column(j)) and float in map(type, frame.iloc[:, j].dropna()) for j in range(len(names))]
-    with_point = {j for j in range(len(names)) if is_mixed[j]}
+    texts = [j for j in range(len(names)) if is_text(table.column(j))]
+    with_point = {j for j in texts if float in map(type, frame.iloc[:, j].dropna())}
     return _sheet(table.schema, table.to_batches(BATCH_ROWS))._replace(with_point=with_point)
 
 

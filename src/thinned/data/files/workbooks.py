@@ -1,9 +1,10 @@
 """Excel and OpenDocument workbooks."""
 
 import re
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from thinned.data.files.body import Ledger, Rows, table_rows
+from thinned.data.files.body import Ledger, TextRows, table_rows
 from thinned.data.files.header import HEAD_ROWS, find_header
 from thinned.data.files.sheet import Request, Sheet, count_names
 from thinned.data.files.source import Source
@@ -11,7 +12,7 @@ from thinned.data.names import name_key
 
 
 class _Grid(NamedTuple):
-    rows: list[list[Any]]
+    rows: Sequence[Sequence[object]]
     first_row: int  # as the spreadsheet numbers it
 
     def spelt(self, rows: slice) -> list[list[str]]:
@@ -22,7 +23,7 @@ def open_workbook(source: Source, request: Request) -> Sheet:
     grid = _choose_sheet(source, request)
     header = find_header(grid.spelt(slice(HEAD_ROWS)), request, len(grid.rows[0]))
     numbers, body = range(grid.first_row, grid.first_row + len(grid.rows)), slice(header.start, None)
-    batches = [Rows.of_cells(grid.spelt(body), numbers[body], header.names)]
+    batches = [TextRows.of_cells(grid.spelt(body), numbers[body], header.names)]
     rows = table_rows(batches, header, numbers, request.answers_every_row, Ledger("row"))
     with_point = {j for j, cells in enumerate(zip(*grid.rows[body], strict=True)) if _lacks_typed_marks(cells)}
     return Sheet(header.names, rows, with_point=with_point, has_header=header.cells is not None)
@@ -47,11 +48,11 @@ def _choose_sheet(source: Source, request: Request) -> _Grid:
     return best[0]
 
 
-def _lacks_typed_marks(cells: tuple[Any, ...]) -> bool:
+def _lacks_typed_marks(cells: tuple[object, ...]) -> bool:
     """Whether a column has stored numbers, and no text that could hold a decimal mark of its own."""
     typed = (cell for cell in cells if isinstance(cell, str))
     return float in map(type, cells) and not any(re.search(r"\d[.,]\d", cell) for cell in typed)
 
 
-def _spell(cell: Any) -> str:
+def _spell(cell: object) -> str:
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)

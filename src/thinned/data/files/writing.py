@@ -17,7 +17,27 @@ _NEEDS_QUOTES = re.compile(r'[",\n]')
 
 
 def write_csv(frames: Iterable[pd.DataFrame], file: "SupportsWrite[str]") -> None:
-    """Write frames below one header. A text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Write frames as CSV, below one header.
+
+    A text that a spreadsheet would run as a formula gets a leading apostrophe.
+
+    Parameters
+    ----------
+    frames : iterable of pandas.DataFrame
+        Chunks of rows, all with the same columns. Their index is not written.
+    file : text file
+        Anything with a `write` method that takes strings.
+
+    Examples
+    --------
+    >>> import sys
+    >>> import pandas as pd
+    >>> from thinned.data import write_csv
+    >>> write_csv([pd.DataFrame({"name": ["Ada", "=1+1"], "score": [1.0, 0.5]})], sys.stdout)
+    name,score
+    Ada,1.0
+    '=1+1,0.5
+    """
     for k, frame in enumerate(frames):
         if k == 0:
             file.write(",".join(_text_cell(str(name)) for name in frame.columns) + "\n")
@@ -30,11 +50,8 @@ def _cells(column: pd.Series) -> pa.Array:
     if column.dtype.kind == "f":  # Arrow spells numbers several times as fast as pandas, but writes 1.0 as 1
         text = pa.array(column).cast(pa.string())
         is_whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
-        return (
-            pc.if_else(is_whole, pc.binary_join_element_wise(text, ".0", ""), text)
-            if pc.any(is_whole).as_py()
-            else text
-        )
+        has_whole = pc.any(is_whole).as_py()
+        return pc.if_else(is_whole, pc.binary_join_element_wise(text, ".0", ""), text) if has_whole else text
     return pa.array([_text_cell(str(cell)) for cell in column.tolist()], pa.string(), mask=column.isna().to_numpy())
 
 
