@@ -76,7 +76,7 @@ def test_a_damaged_recording_is_read_or_refused(tmp_path, name):
     for content in mutations(path.read_bytes(), np.random.default_rng(0)):
         path.write_bytes(content)
         try:
-            sounds.speech(Lab(tmp_path, tmp_path, "quick", {}, print))
+            sounds.read_speech(Lab(tmp_path, tmp_path, "quick", {}, print))
         except ValueError as error:
             assert "Expected: TIMIT" in str(error)
             refused += 1

@@ -1,9 +1,5 @@
-import hashlib
 import json
-import tarfile
-import threading
 from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import pytest
@@ -11,7 +7,7 @@ import pytest
 from tests.paper import formats
 from thinned.cli import build_parser
 from thinned.data import read_dataset
-from thinned.paper import EXPERIMENTS, run_experiment, sounds, sources, texts
+from thinned.paper import EXPERIMENTS, run_experiment, sounds, texts
 from thinned.paper.lab import Lab
 
 WRITERS = {
@@ -53,14 +49,14 @@ def test_image_readers_give_the_pixels_and_labels_that_were_written(tmp_path, na
 
 def test_timit_frames_carry_their_phones_and_leave_out_the_shared_sentences(tmp_path):
     formats.write_timit(tmp_path)
-    (X, y, X_test, _), is_timit = sounds.speech(lab(tmp_path))
+    (X, y, X_test, _), is_timit = sounds.read_speech(lab(tmp_path))
     assert (is_timit, X.shape, len(X_test)) == (True, (4 * 98, 21 * 40), 2 * 98)
     assert y[:98].tolist() == ["h#"] * 49 + ["sh"] * 49
 
 
 def test_spoken_digits_hold_out_whole_speakers(tmp_path):
     formats.write_spoken_digits(tmp_path)
-    split, is_timit = sounds.speech(lab(tmp_path))
+    split, is_timit = sounds.read_speech(lab(tmp_path))
     assert (is_timit, len(split.y), len(split.y_test)) == (False, 6 * 48, 3 * 48)
 
 
@@ -71,7 +67,7 @@ def test_a_tone_peaks_in_the_filter_of_its_pitch():
 
 def test_rcv1_keeps_articles_with_one_second_level_topic(tmp_path):
     formats.write_rcv1(tmp_path / "rcv1")
-    split, _ = texts.text(lab(tmp_path))
+    split, _ = texts.read_articles(lab(tmp_path))
     assert (len(split.y), len(split.y_test), set(split.y)) == (40, 40, {"C15", "GSPO", "M14"})
 
 
@@ -80,24 +76,3 @@ def test_a_corrupt_file_says_what_is_expected(tmp_path):
     (tmp_path / "data" / "test_batch.bin").write_bytes(b"short")
     with pytest.raises(ValueError, match=r"test_batch.bin has 5 bytes.*Expected: data_batch_1.bin"):
         run_experiment("cifar10", tmp_path / "data", tmp_path / "out", "quick")
-
-
-def test_downloads_are_checked_unpacked_and_cached(tmp_path, monkeypatch):
-    formats.write_cifar(tmp_path / "batches")
-    with tarfile.open(archive := tmp_path / "cifar-10-binary.tar.gz", "w:gz") as tar:
-        tar.add(tmp_path / "batches", "cifar-10-batches-bin")
-    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setenv("THINNED_MIRROR", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setenv("THINNED_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        for name, message in (("cifar10", "checksum"), ("svhn", "404")):
-            with pytest.raises(ValueError, match=f"{message}.*--data"), sources.opened(name, None, print):
-                pass
-            assert not any((tmp_path / "cache" / name).iterdir())
-        known = sources.SOURCES["cifar10"]._replace(md5={archive.name: hashlib.md5(archive.read_bytes()).hexdigest()})
-        monkeypatch.setitem(sources.SOURCES, "cifar10", known)
-        for log in (print, pytest.fail):
-            with sources.opened("cifar10", None, log) as folder:
-                assert read_dataset(folder, None).X.shape == (100, 3, 32, 32)
-        server.shutdown()

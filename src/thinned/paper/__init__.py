@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 from thinned._support.files import replacing
 from thinned.paper import results, studies
@@ -38,7 +37,7 @@ def run_experiment(
     data: Path | None,
     output: Path,
     scale: str = "laptop",
-    settings: Mapping[str, Any] | None = None,
+    settings: Mapping[str, object] | None = None,
     log: Callable[[str], None] = lambda line: None,
 ) -> str:
     """Run or resume an experiment, and write NAME.json, NAME.md and perhaps NAME.png. Returns the Markdown.
@@ -48,7 +47,9 @@ def run_experiment(
     outcome = EXPERIMENTS[name](Lab(data, output, scale, dict(settings or {}), log))
     record = {"experiment": name, "scale": scale, "note": outcome.note, "rows": outcome.rows}
     contents = {"json": json.dumps(record, indent=1).encode(), "md": outcome.markdown().encode()}
-    for suffix, content in (contents | ({"png": png(outcome.figure)} if outcome.figure else {})).items():
+    if outcome.figure:
+        contents["png"] = png(outcome.figure)
+    for suffix, content in contents.items():
         with replacing(output / f"{name}.{suffix}") as temporary:
             temporary.write_bytes(content)
     return outcome.markdown()

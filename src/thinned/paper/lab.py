@@ -9,34 +9,40 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from matplotlib.figure import Figure
 
-from thinned import DropoutClassifier
+from thinned import DenoisingAutoencoder, DropoutClassifier
 from thinned._support.files import replacing
+from thinned._support.types import Json, Matrix
 from thinned.report import scores
 
 T = TypeVar("T")
-Record = dict[str, Any]
+Estimator = TypeVar("Estimator", DropoutClassifier, DenoisingAutoencoder)
+Parameters = dict[str, Any]  # of an estimator
 
 _QUICK_ROWS, _QUICK_UNITS = 1000, 128
 
 
 class Split(NamedTuple):
-    X: Any
-    y: Any
-    X_test: Any
-    y_test: Any
+    X: Matrix
+    y: np.ndarray
+    X_test: Matrix
+    y_test: np.ndarray
 
     def first(self, n_rows: int | None) -> "Split":
         return self._replace(X=self.X[:n_rows], y=self.y[:n_rows]) if n_rows else self
 
 
+Measurement = Callable[[DropoutClassifier, Split], Json]
+
+
 class Outcome(NamedTuple):
-    rows: list[Record]
+    rows: list[Json]
     note: str
-    figure: Any = None
+    figure: Figure | None = None
 
     def markdown(self) -> str:
-        def cell(value: Any) -> str:
+        def cell(value: object) -> str:
             return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
 
         names = list(dict.fromkeys(name for row in self.rows for name in row))
@@ -44,12 +50,10 @@ class Outcome(NamedTuple):
         return "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\n{self.note}\n"
 
 
-def errors(model: Any, split: Split) -> Record:
+def errors(model: DropoutClassifier, split: Split) -> Json:
     """In per cent."""
-    found = scores(model, split.X_test, split.y_test)
-    return {name: 100 * found[name] for name in ("error", "top5_error") if name in found} | {
-        "train_error": 100 * model.history_["train_error"].iloc[-1]
-    }
+    found = scores(model, split.X_test, split.y_test) | {"train_error": model.history_["train_error"].iloc[-1]}
+    return {name: 100 * found[name] for name in ("error", "top5_error", "train_error") if name in found}
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ class Lab:
     data: Path | None
     output: Path
     scale: str
-    settings: dict[str, Any]
+    settings: Parameters
     log: Callable[[str], None]
 
     def by_scale(self, quick: T, laptop: T, full: T) -> T:
@@ -69,39 +73,42 @@ class Lab:
             return split
         return Split(*(part[:: max(part.shape[0] // _QUICK_ROWS, 1)] for part in split))
 
-    def estimator(self, kind: Any = DropoutClassifier, **settings: Any) -> Any:
-        """No regulariser and no early stopping, but for what is asked. A quick run shrinks the net and its epochs."""
-        plain = {"dropout": 0.0, "input_dropout": 0.0, "weight_decay": 0.0, "early_stopping": False, "random_state": 0}
-        model = kind(**plain | {"preprocess": None, "batch_size": 128} | self.settings | settings)
-        if self.scale == "quick":
-            model.max_iter = 3
-            if model.network is None:
-                model.hidden_layer_sizes = tuple(min(size, _QUICK_UNITS) for size in model.hidden_layer_sizes)
-        return model
-
-    def fit(self, model: Any, X: Any, y: Any = None, **held_out: Any) -> Any:
-        """Fit with a checkpoint, which stays: the next start finds the work done."""
-        return model.set_params(checkpoint=self._path(model, X, y, ".checkpoint")).fit(X, y, **held_out)
+    def autoencoder(self, X: Matrix, parameters: Parameters) -> DenoisingAutoencoder:
+        """Fitted with a checkpoint, which stays: the next start finds the work done."""
+        model = self._estimator(DenoisingAutoencoder, parameters)
+        return model.set_params(checkpoint=self._path(model, X, None, ".checkpoint")).fit(X)
 
     def measure(
-        self, label: str, model: Any, split: Split, take: Callable[[Any, Split], Record] = errors, watch: bool = False
-    ) -> Record:
-        """What `take` makes of the fitted model; only that is kept. To `watch` is to record each epoch's test error."""
+        self, label: str, parameters: Parameters, split: Split, take: Measurement = errors, watch: bool = False
+    ) -> Json:
+        """What `take` makes of a fitted classifier; only that is kept. `watch` records each epoch's test error."""
+        model = self._estimator(DropoutClassifier, parameters)
         path = self._path(model, split.X, split.y, f"-{take.__name__}.json")
         if not path.exists():
             began = time.perf_counter()
-            self.fit(model, split.X, split.y, **({"X_val": split.X_test, "y_val": split.y_test} if watch else {}))
+            checkpoint = self._path(model, split.X, split.y, ".checkpoint")
+            held_out = {"X_val": split.X_test, "y_val": split.y_test} if watch else {}
+            model.set_params(checkpoint=checkpoint).fit(split.X, split.y, **held_out)
             with replacing(path) as temporary:
                 temporary.write_text(json.dumps(take(model, split)))
-            model.checkpoint.unlink()
+            checkpoint.unlink()
             self.log(f"{label}: {time.perf_counter() - began:.0f} s")
         return json.loads(path.read_text())
 
-    def _path(self, model: Any, X: Any, y: Any, suffix: str) -> Path:
+    def _estimator(self, kind: type[Estimator], parameters: Parameters) -> Estimator:
+        """No regulariser and no early stopping, but for what is asked. A quick run shrinks the net."""
+        unregularized: Parameters = {"dropout": 0.0, "input_dropout": 0.0, "weight_decay": 0.0}
+        plain: Parameters = {"early_stopping": False, "random_state": 0, "preprocess": None, "batch_size": 128}
+        chosen = unregularized | plain | self.settings | parameters
+        if self.scale == "quick" and chosen.get("network") is None:
+            chosen["hidden_layer_sizes"] = tuple(min(size, _QUICK_UNITS) for size in chosen["hidden_layer_sizes"])
+        return kind(**chosen)
+
+    def _path(self, model: Estimator, X: Matrix, y: np.ndarray | None, suffix: str) -> Path:
         """Named after the settings and the data, so that a changed experiment never reuses an old result."""
         settings = model.get_params(deep=False) | {"checkpoint": None, "n_jobs": None}
-        if model.init is not None:
-            settings["init"] = model.init.recipe_
+        if settings["init"] is not None:
+            settings["init"] = settings["init"].recipe_
         some = X[np.arange(0, X.shape[0], X.shape[0] // 16 + 1)]
         identity = repr((settings, X.shape, float(some.sum()), None if y is None else np.asarray(y).tolist()))
         folder = self.output / "runs"

@@ -1,7 +1,6 @@
 """The image data sets, prepared as in the paper."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -12,20 +11,20 @@ from thinned.paper.sources import opened
 _ZCA_ROWS, _ZCA_FLOOR = 20_000, 0.1
 
 
-def _read(folder: Path, **options: Any) -> Split:
-    (X, y, _), (X_test, y_test, _) = (read_dataset(folder, None, part=part, **options) for part in ("train", "test"))
-    if y is None or y_test is None:
+def _read(folder: Path, image_shape: tuple[int, int, int] | None = None) -> Split:
+    train, test = (read_dataset(folder, None, part=part, image_shape=image_shape) for part in ("train", "test"))
+    if train.y is None or test.y is None:
         raise ValueError("the labels are missing")
-    return Split(X, y, X_test, y_test)
+    return Split(train.X, train.y, test.X, test.y)
 
 
-def mnist(lab: Lab) -> Split:
+def read_mnist(lab: Lab) -> Split:
     with opened("mnist", lab.data, lab.log) as folder:
         X, y, X_test, y_test = lab.sized(_read(folder))
     return Split(X / np.float32(255), y, X_test / np.float32(255), y_test)
 
 
-def cifar(lab: Lab, name: str) -> Split:
+def read_cifar(lab: Lab, name: str) -> Split:
     """With each image's contrast normalised, then whitened by ZCA."""
     with opened(name, lab.data, lab.log) as folder:
         split = lab.sized(_read(folder))
@@ -41,7 +40,7 @@ def cifar(lab: Lab, name: str) -> Split:
     return split._replace(X=X, X_test=X_test)
 
 
-def svhn(lab: Lab) -> Split:
+def read_svhn(lab: Lab) -> Split:
     with opened("svhn", lab.data, lab.log) as folder:
         split = _read(folder)
         if lab.scale == "full" and (extra := folder / "extra_32x32.mat").exists():
@@ -50,6 +49,6 @@ def svhn(lab: Lab) -> Split:
     return lab.sized(split)
 
 
-def imagenet(lab: Lab, side: int) -> Split:
+def read_imagenet(lab: Lab, side: int) -> Split:
     with opened("imagenet", lab.data, lab.log) as folder:
         return lab.sized(_read(folder, image_shape=(3, side, side)))

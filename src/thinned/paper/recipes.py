@@ -1,18 +1,15 @@
 """The settings that the experiments share."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from thinned.paper.lab import Lab
+from thinned.paper.lab import Lab, Parameters
 
-Settings = dict[str, Any]
-
-DROPOUT: Settings = {"dropout": 0.5, "input_dropout": 0.2}
-MAX_NORM: Settings = {"max_norm": 2.0}
+DROPOUT: Parameters = {"dropout": 0.5, "input_dropout": 0.2}
+MAX_NORM: Parameters = {"max_norm": 2.0}
 FULL_EPOCHS = 2133  # the paper's million updates, on 60,000 rows in batches of 128
 
 
-def sgd(hidden: Sequence[int], rate: float = 0.1) -> Settings:
+def sgd(hidden: Sequence[int], rate: float = 0.1) -> Parameters:
     """High momentum, a short warm-up and a linear decay. The output layer learns at a tenth of the rate."""
     return {
         "hidden_layer_sizes": tuple(hidden),
@@ -23,6 +20,6 @@ def sgd(hidden: Sequence[int], rate: float = 0.1) -> Settings:
     }
 
 
-def epochs(lab: Lab, laptop: int, full: int = FULL_EPOCHS) -> Settings:
+def epochs(lab: Lab, laptop: int, full: int = FULL_EPOCHS) -> Parameters:
     count = lab.by_scale(3, laptop, full)
     return {"max_iter": count, "warmup": min(2 / count, 0.2)}

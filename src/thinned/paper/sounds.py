@@ -26,15 +26,11 @@ def read_sound(path: Path) -> tuple[int, np.ndarray]:
         return rate, samples.reshape(len(samples), -1).mean(axis=1)
     size = int(content[8:16])
     fields = dict(re.findall(r"(\w+) -\w+ (\S+)", content[:size].decode("ascii", "replace")))
-    if (
-        fields.get("sample_n_bytes") != "2"
-        or fields.get("sample_coding", "pcm") != "pcm"
-        or "sample_rate" not in fields
-    ):
+    is_plain = fields.get("sample_n_bytes") == "2" and fields.get("sample_coding", "pcm") == "pcm"
+    if not is_plain or "sample_rate" not in fields:
         raise ValueError(f"{path.name} does not hold plain 16-bit samples")
-    return int(fields["sample_rate"]), np.frombuffer(
-        content[size:], ">i2" if fields.get("sample_byte_format") == "10" else "<i2"
-    )
+    dtype = ">i2" if fields.get("sample_byte_format") == "10" else "<i2"
+    return int(fields["sample_rate"]), np.frombuffer(content[size:], dtype)
 
 
 def log_filter_banks(rate: int, samples: np.ndarray) -> np.ndarray:
@@ -56,9 +52,8 @@ def _windows(path: Path, every: int) -> tuple[np.ndarray, np.ndarray]:
     banks = log_filter_banks(rate, samples)
     banks = np.pad((banks - banks.mean(axis=0)) / (banks.std() + 1e-6), [(_WINDOW // 2,) * 2, (0, 0)], mode="edge")
     windows = sliding_window_view(banks.astype(np.float32), _WINDOW, axis=0)[::every]
-    return windows.reshape(len(windows), -1), (
-        np.arange(len(windows)) * every * _HOP_SECONDS + _FRAME_SECONDS / 2
-    ) * rate
+    seconds = np.arange(len(windows)) * every * _HOP_SECONDS + _FRAME_SECONDS / 2
+    return windows.reshape(len(windows), -1), seconds * rate
 
 
 def _frames(paths: Sequence[Path], every: int, is_timit: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -69,9 +64,8 @@ def _frames(paths: Sequence[Path], every: int, is_timit: bool) -> tuple[np.ndarr
         windows, middles = _windows(path, every)
         inputs.append(windows)
         if is_timit:  # a line for each phone: its first sample, its end, its name
-            lines = np.loadtxt(
-                path.with_suffix(".PHN" if path.suffix.isupper() else ".phn"), str, comments=None, ndmin=2
-            )
+            phones = path.with_suffix(".PHN" if path.suffix.isupper() else ".phn")
+            lines = np.loadtxt(phones, str, comments=None, ndmin=2)
             if lines.shape[1] != 3:
                 raise ValueError(f"the phones of {path.name} need three fields in each line")
             labels.append(lines[np.searchsorted(lines[:-1, 1].astype(int), middles, side="right"), 2])
@@ -80,7 +74,7 @@ def _frames(paths: Sequence[Path], every: int, is_timit: bool) -> tuple[np.ndarr
     return np.concatenate(inputs), np.concatenate(labels)
 
 
-def speech(lab: Lab) -> tuple[Split, bool]:
+def read_speech(lab: Lab) -> tuple[Split, bool]:
     """Also whether it is TIMIT. Either way, no speaker is in both parts."""
     every = lab.by_scale(10, 3, 1)
     with opened("speech", lab.data, lab.log) as folder:

@@ -47,7 +47,7 @@ def _rcv1(folder: Path) -> Split:
     return Split(*train.T, *test.T)
 
 
-def text(lab: Lab) -> tuple[Split, bool]:
+def read_articles(lab: Lab) -> tuple[Split, bool]:
     """Also whether it is RCV1."""
     with opened("text", lab.data, lab.log) as folder:
         if is_rcv1 := any(folder.glob("lyrl2004_tokens_*")):
@@ -57,6 +57,5 @@ def text(lab: Lab) -> tuple[Split, bool]:
             split = Split(*(column.to_numpy(object) for X, y, _ in parts for column in (X.iloc[:, 0].fillna(""), y)))
     split = lab.sized(split)
     counter = CountVectorizer(max_features=_WORDS, stop_words="english", dtype=np.float32)
-    return split._replace(
-        X=counter.fit_transform(split.X).log1p(), X_test=counter.transform(split.X_test).log1p()
-    ), is_rcv1
+    X, X_test = counter.fit_transform(split.X).log1p(), counter.transform(split.X_test).log1p()
+    return split._replace(X=X, X_test=X_test), is_rcv1
