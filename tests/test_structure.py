@@ -66,7 +66,9 @@ def test_no_modules_import_each_other():
 
 def test_no_private_name_is_used_across_folders():
     def is_private(name):
-        return name.startswith("_") and not name.startswith("__") and name not in ("_replace", "_asdict", "_fields")  # of named tuples
+        return (
+            name.startswith("_") and not name.startswith("__") and name not in ("_replace", "_asdict", "_fields")
+        )  # of named tuples
 
     def attributes(tree):
         return [node for node in ast.walk(tree) if isinstance(node, ast.Attribute) and is_private(node.attr)]

@@ -66,6 +66,8 @@ def test_numbers_stay_numbers_however_many_carry_a_mark(share, mark, value):
         (["1,5 kg", "300 g", "2 kg"], [1.5, 0.3, 2]),
         (["$1.2M", "$300k", "$950"], [1.2e6, 3e5, 950]),
         (["1,200 sq ft", "850 sq ft", "90 sq ft"], [1200, 850, 90]),
+        (["1.2 ± 0.1", "3.5 (0.2)", "12 ep", "7*"], [1.2, 3.5, 12, 7]),
+        (["5.5 l/100km", "7 l/100km"], [5.5, 7]),
         (["0", "<=5", "12"], [0, 2.5, 12]),
         (["20:24", "6:05 pm", "12:10 AM", "01:10 22 Mar"], [73440, 65100, 600, 4200]),
         (["2h 50m", "19h", "5m", "PT1H30M"], [10200, 68400, 300, 5400]),
@@ -92,6 +94,14 @@ def test_compact_stamps_are_dates():
     assert read_column(["20140624T000000", "20150102T120000"]).tolist() == [
         pd.Timestamp("2014-06-24"),
         pd.Timestamp("2015-01-02 12:00"),
+    ]
+
+
+def test_quarters_are_dates():
+    assert read_column(["2014-Q1", "2014Q3", "Q4 2015"]).dt.strftime("%Y-%m").tolist() == [
+        "2014-01",
+        "2014-07",
+        "2015-10",
     ]
 
 

@@ -154,6 +154,23 @@ def test_many_empty_quoted_cells_take_no_time():
     )
 
 
+@pytest.mark.parametrize("separator", [",", " "])
+def test_a_header_may_be_written_as_a_comment(separator):
+    np.savetxt("t.txt", np.arange(30.0).reshape(10, 3), delimiter=separator, header=separator.join("yab"))
+    data = read_dataset("t.txt", "y")
+    assert (list(data.X), data.y.tolist()) == (["a", "b"], list(range(0, 30, 3)))
+
+
+def test_words_are_split_at_spaces_only_if_no_separator_explains_them():
+    assert read("color size y\n" + "red s yes\nblue m no\n" * 5, "y").X.shape == (10, 2)
+    assert read('"A stray quote is right here\t1\n' + "text number 3 is right here\t0\n" * 20).X.shape == (21, 2)
+
+
+def test_a_count_of_rows_is_a_footnote():
+    with pytest.warns(DataWarning, match="line 12 is left out, taken for a footnote"):
+        assert len(read("a,b\n" + "1,2\n" * 10 + "(10 rows)\n").X) == 10
+
+
 def test_rows_may_lack_their_last_cells():
     X = read('"job","note","secs","why"\n' + '"j0","a:1;b:2;","7"\n"j1","c,d"\n' * 5).X
     assert X.iloc[:2, :2].to_numpy().tolist() == [["j0", "a:1;b:2;"], ["j1", "c,d"]] and X["why"].isna().all()

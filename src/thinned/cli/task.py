@@ -6,7 +6,7 @@ from scipy import sparse
 
 from thinned.cli.inputs import FileInputs, FileOutputs
 from thinned.data.cells.problems import warn
-from thinned.data.columns.scaling import WIDE
+from thinned.data.columns.scaling import MANY_COLUMNS
 from thinned.data.files.body import as_ranges
 from thinned.data.files.labels import MOST_NUMBERED_CLASSES, whole_as_integers
 from thinned.data.table import take_rows
@@ -50,5 +50,5 @@ def _number_classes(X: FileInputs, distinct: np.ndarray) -> bool:
     if len(distinct) <= min(MOST_NUMBERED_CLASSES, n_rows // 2):
         return True
     count_up = distinct.min() in (0, 1) and len(distinct) >= 0.9 * distinct.max()
-    is_images_or_documents = len(X.shape) != 2 or sparse.issparse(X) or X.shape[1] >= WIDE
+    is_images_or_documents = len(X.shape) != 2 or sparse.issparse(X) or X.shape[1] >= MANY_COLUMNS
     return bool(len(distinct) <= n_rows // 5 and is_images_or_documents and (count_up or len(X.shape) != 2))

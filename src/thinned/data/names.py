@@ -52,7 +52,7 @@ def match_columns(
 
 
 def name_key(name: str) -> str:
-    return re.sub(r"[ _]+", " ", fold(name))
+    return re.sub(r"[ _]+", " ", fold(name)).removeprefix("# ")  # a header may be written as a comment
 
 
 def resolve_kinds(column_types: ColumnTypes, names: Sequence[str] | None, n_columns: int) -> dict[int, str]:

@@ -48,6 +48,10 @@ class Diagnosis(Findings):
         See `co_adaptation`.
     sweep : DataFrame or None
         With ``compare``: a row for each rate and l2, of which the first is the twin with no regulariser.
+    model : DropoutClassifier or DropoutRegressor
+        The one that was judged.
+    evaluation, hidden : object
+        Its predictions and its hidden layers' values, from which the page is drawn.
 
     Examples
     --------

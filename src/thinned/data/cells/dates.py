@@ -13,7 +13,11 @@ from thinned.data.cells.spelling import Spelling
 from thinned.data.cells.strings import as_strings, is_filled, matches, tidy
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
-DATE_LIKE = rf"\d[-/.]\d\d?[-/.]\d|^\d{{4}}-\d\d$|^\d{{8}}[t ]\d\d|\d年|{_MONTH}[a-z]*[-,./ ]+\d|\d{_MONTH}\d"
+_QUARTERS = (r"^(\d{{4}})[- ]?q{}$", r"^q{}[- ](\d{{4}})$")
+DATE_LIKE = (
+    r"\d[-/.]\d\d?[-/.]\d|^\d{4}-\d\d$|^\d{8}[t ]\d\d|\d年|^\d{4}[- ]?q[1-4]$|^q[1-4][- ]\d{4}$"
+    rf"|{_MONTH}[a-z]*[-,./ ]+\d|\d{_MONTH}\d"
+)
 _ZONED = r"\d[T ]\d[\d:.]* ?[-+]\d[\d:]*$"
 SERIAL = r"^[1-6]\d{4}([.,]\d+)?$"  # a spreadsheet's count of days, for the years 1927 to 2091
 _SERIAL_OF_1970 = 25569
@@ -51,6 +55,8 @@ def to_seconds(values: pa.Array, spelling: Spelling, place: Place) -> np.ndarray
 
 def read_dates(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """Tidied text as seconds if the day comes before the month, and if it comes after."""
+    for pattern, quarter in product(_QUARTERS, range(1, 5)) if matches(text, r"q[1-4]").any() else ():
+        text = pc.replace_substring_regex(text, pattern.format(quarter), rf"\1-{3 * quarter - 2:02}")
     text = pc.utf8_upper(pc.replace_substring_regex(text, r",? +", " "))
     strings = text.to_numpy(zero_copy_only=False)
     present = is_filled(text)

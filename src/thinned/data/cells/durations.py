@@ -8,7 +8,7 @@ _AMOUNT = r"\d+(?:\.\d+)?"
 _DAYS = rf"(?:(?P<days>-?{_AMOUNT}) ?d(?:ays?)?,? ?)?"
 _CLOCK = (
     rf"^(?P<minus>-)??{_DAYS}\+?(?P<hours>\d+):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?"
-    r" ?(?:(?P<half>[ap])\.?m\.?)?(?: \d\d? [a-z]{3})?$"  # a timetable may add the day: 01:10 22 Mar
+    r" ?(?:(?P<half>[ap])\.?m\.?)?(?: \d\d? [a-z]{3}|z|\+\d\d:\d\d)?$"  # a day or a zone may follow
 )
 _STOPWATCH = r"^(?P<minutes>\d+):(?P<seconds>[0-5]\d\.\d+)$"
 _SPELT_OUT = (

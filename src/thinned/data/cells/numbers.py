@@ -24,13 +24,15 @@ _REWRITES = [
 ]
 _PLAIN = r"^[+-]?(\d+{point}?\d*|{point}\d+)(e[+-]?\d+)?$|^[+-]?inf(inity)?$"
 _GROUPED = r"^[+-]?[1-9]\d{{0,2}}((,\d\d)*[{thousands} '’]\d{{3}})+({point}\d*)?$"
-_WORD = r"[^\x00-\x40\[\]†‡]+"  # letters of any script, and signs such as °
-_FLAG = r"(\d) [cefnpruxz]$"  # statistical offices write "provisional" as p; these letters are no usual units
+_WORD = r"[^\x00-\x40\[\]†‡±]+"  # letters of any script, and signs such as °
+_FLAG = (
+    r"(\d) ([cefnpruxz]|[bde][depu])$"  # statistical offices write "provisional" as p; these letters are no usual units
+)
 _MARKED = (
     r"^(?P<bound>[<>]=?|[≤≥~])? ?(?:(?:rs|kr)\.?|usd|eur|gbp|inr|chf|us\$|r\$)? ?"
     r"(?P<figure>[-+−]?[$€£¥₹]? ?(?:\d(?:[\d.,'’ ]*\d)?|\.\d+)%?)\+? ?"
-    rf"(?P<unit>{_WORD}(?:[ ./]{{1,2}}{_WORD})?[23]?\.?)?"
-    r" ?(?:[*†‡]+|\[\w+\]|\(\w+\))?$"  # a footnote
+    rf"(?P<unit>{_WORD}(?:(?:[ ./]{{1,2}}|/100 ?){_WORD})?[23]?\.?)?"
+    r" ?(?:[*†‡]+|\[\w+\]|\([\w.]+\)|± ?[\d.,]+)?$"  # a footnote, or an error bar
 )
 
 

@@ -160,19 +160,24 @@ def _merit(dialect: Dialect, records: list[Record], keys: set[str]) -> tuple[boo
     titles = list(takewhile(lambda record: len(record.cells) < dialect.width - 1 or len(record.cells) == 1, records))
     table = records[len(titles) :]
     widest = max(dialect.width, len(table[0].cells))
-    rows = [record.cells for record in table if 1 < len(record.cells) <= widest and not record.has_open_quote]
+    fitting = [record for record in table if 1 < len(record.cells) <= widest]
+    rows = [record.cells for record in fitting]
     n_alike = sum(len(row) == dialect.width for row in rows)
-    if dialect.separator == SPACES:  # which also stand between words, and before units and times
-        cells = [cell for row in rows[1:] or rows for cell in filled(row).values()]
-        share_of_numbers = sum(form_of(cell) == "number" for cell in cells) / max(len(cells), 1)
-        is_plausible = n_alike >= 0.9 * len(table) and share_of_numbers > 0.1 and not (titles and dialect.width <= 3)
-        # Where tabs stand only here and there among the spaces, both explain every row.
-        bonus = 0.5 if share_of_numbers > 0.75 and not any(re.search("[,;|]", cell) for cell in cells) else -0.5
-    else:
-        is_plausible, bonus = not titles or n_alike >= max(2, len(table) / 2), 0
-    if not is_plausible:
+    n_explained = len(rows) - sum(record.has_open_quote for record in fitting) / 2
+    has_name = any(count_names(row, keys) for row in rows[:HEAD_ROWS])
+    if dialect.separator != SPACES:
+        is_plausible = not titles or n_alike >= max(2, len(table) / 2)
+        return (has_name, n_explained) if is_plausible else (False, -1)
+
+    # Spaces also stand between words, and before units and times, so they need more proof.
+    cells = [cell for row in rows[1:] or rows for cell in filled(row).values()]
+    share_of_numbers = sum(form_of(cell) == "number" for cell in cells) / max(len(cells), 1)
+    has_proof = share_of_numbers > 0.1 or count_names(rows[0], keys) > 0
+    if n_alike < 0.9 * len(table) or not has_proof or (titles and dialect.width <= 3):
         return False, -1
-    return any(count_names(row, keys) for row in rows[:HEAD_ROWS]), len(rows) + bonus
+    if share_of_numbers > 0.75 and not any(re.search("[,;|]", cell) for cell in cells):
+        return has_name, n_explained + 0.5  # which beats a tab that stands only here and there among them
+    return has_name, 0.85 * n_explained
 
 
 def _quotes_words(text: str) -> bool:

@@ -48,6 +48,8 @@ def find_header(rows: Sequence[Cells], request: Request, usual_width: int) -> He
         return Header(names, None, [i for i in range(start) if reach[i]], [], start, profile)
 
     cells, start = list(rows[top]), top + 1
+    if cells[0] == "#" and len(cells) == usual_width + 1:  # as numpy.savetxt writes it
+        cells = cells[1:]
     units = []
     if start < len(rows) and Profile(below[1:]).are_units(rows[start]):
         start, units, profile = start + 1, [start], Profile(below[1:])
@@ -116,7 +118,7 @@ def _has_row_names(header: Cells, rows: Sequence[Cells]) -> bool:
 
 
 def _could_name(rows: Sequence[Cells]) -> bool:
-    """Cells names are words or count up; other numbers there may be the half of one that a decimal comma has split."""
+    """Row names are words or count up; other numbers there may be the half of one that a decimal comma has split."""
     first = [row[0].strip() for row in rows]
     return not any(form_of(cell) == "number" for cell in first) or first[:2] in (["0", "1"], ["1", "2"])
 

@@ -65,9 +65,9 @@ class _Column:
             return own != "word" and self.forms[own] > 0
         if own == "word" and len(cell.split()) >= _SENTENCE and self.most_words >= _SENTENCE and cell[-1] not in "?:":
             return True
-        if self.marks:
-            return self.marks <= _marks(cell)
-        return False if len(self.counts) <= self.size / 4 else None
+        if len(self.counts) <= self.size / 4:
+            return False
+        return self.marks <= _marks(cell) if self.marks and self.usual_words == 1 else None
 
 
 class Profile:
@@ -84,7 +84,11 @@ class Profile:
         cells = filled(row)
         verdicts = {j: self._columns[j].suits(cell) for j, cell in cells.items() if j in self._columns}
         numbered = [j for j, cell in cells.items() if form_of(cell) == "number"]
-        is_like_headings = _are_headings(cells, numbered)
+        # Ratings may happen to count up from 1, but they then recur below.
+        are_ratings = cells.get(0) == "1" and all(
+            cell in self._columns[j].counts for j, cell in cells.items() if j in verdicts
+        )
+        is_like_headings = _are_headings(cells, numbered) and not (are_ratings and len(cells) < 8)
         if is_like_headings and sum(_are_headings(other, numbered) for other in self._rows) <= len(self._rows) / 2:
             verdicts |= dict.fromkeys(numbered, False)
         votes = Counter(verdicts.values())
@@ -112,10 +116,10 @@ class Profile:
             return False
         if REMARK.match(first) and (len(cells) == 1 or not self.weigh(row).for_data):
             return True
-        if len(cells) > min(2, len(row) / 2) or form_of(first) != "word":
+        if len(cells) > min(2, len(row) / 2) or not re.search(r"[^\W\d]{4}", first):
             return False
         if column is None or column.holds_figures:
-            return True
+            return column is None or not column.suits(first)
         too_many_words = min(column.most_words + 2, 4 * column.usual_words + 4)
         return column.usual_words < _SENTENCE and len(first.split()) >= too_many_words
 
