@@ -15,6 +15,7 @@ from thinned import DropoutClassifier
 from thinned._support.threads import thread_count
 from thinned.engines import Examples
 from thinned.kernels import program
+from thinned.kernels.losses import LOSSES
 from thinned.kernels.rows import CheckedRows
 from thinned.nets.losses import SoftmaxEntropy
 
@@ -78,6 +79,12 @@ def test_the_boundary_checks_rows_widths_and_labels():
             )
     with pytest.raises(ValueError, match="at most 2,147,483,647 columns"):
         CheckedRows(sparse.csr_array((1, 2**31)))
+
+
+def test_a_code_without_a_loss_is_refused(monkeypatch):
+    monkeypatch.setitem(LOSSES, "softmax", len(LOSSES))
+    with pytest.raises(ValueError, match="no loss with this code"):
+        engine_run(make_recipe(hidden_layer_sizes=(4,)), make_examples(10, 4, 3, "softmax"))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="relies on files with holes")

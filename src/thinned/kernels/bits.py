@@ -1,51 +1,42 @@
 """Walking the set bits of a word, and other integer arithmetic for compiled code."""
 
-from typing import Any
-
-import numpy as np
+from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
-from numpy.typing import NDArray
 
-from thinned.kernels.jit import inline
-from thinned.kernels.layout import ROWS
+from thinned.kernels import tiles
+from thinned.kernels.intrinsics import Call, llvm_code
+from thinned.kernels.jit import inline, u64
+from thinned.kernels.layout import ROWS, Words
+
+ceil_div = inline(tiles.ceil_div)
 
 
-@intrinsic
-def lowest(typing_context: Any, word: Any) -> Any:
+@llvm_code(returns=types.uint64, takes=[types.uint64])
+def lowest_bit(call: Call, word: ir.Value) -> ir.Value:
     """The position of the lowest set bit of a word that is not zero."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], context.get_constant(types.boolean, True))
-
-    return types.uint64(types.uint64), generate
+    return call.builder.cttz(word, call.context.get_constant(types.boolean, True))
 
 
-@intrinsic
-def count(typing_context: Any, word: Any) -> Any:
-    return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+@llvm_code(returns=types.int64, takes=[types.uint64])
+def count_bits(call: Call, word: ir.Value) -> ir.Value:
+    return call.builder.ctpop(word)
 
 
 @inline
-def ceil_div(a: int, b: int) -> int:
-    return (a + b - 1) // b
+def first_bits(number: int) -> u64:
+    """A word whose lowest min(number, 64) bits are set, for a number from 1 up."""
+    return ~u64(0) >> u64(max(64 - number, 0))
 
 
 @inline
-def first_bits(number: int) -> np.uint64:
-    """A word with that many low bits set, from 1 up; all of them from 64."""
-    return ~np.uint64(0) >> np.uint64(max(64 - number, 0))
+def without_lowest_bit(word: u64) -> u64:
+    return word & (word - u64(1))
 
 
 @inline
-def without_lowest(word: np.uint64) -> np.uint64:
-    return word & (word - np.uint64(1))
-
-
-@inline
-def union(words: NDArray[np.uint64], first: int) -> np.uint64:
-    """Of the rows that go together in a dense product."""
-    word = np.uint64(0)
+def union_of_rows(words: Words, first: int) -> u64:
+    """words[first] | ... | words[first + ROWS - 1]: the terms that any of the rows of a dense product needs."""
+    word = u64(0)
     for row in range(ROWS):
-        word |= words[np.uint64(first + row)]
+        word |= words[u64(first + row)]
     return word

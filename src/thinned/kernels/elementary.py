@@ -3,32 +3,24 @@
 Each is accurate to a few units in the last place.
 """
 
-from typing import Any
-
 import numpy as np
+from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
-from thinned.kernels.jit import inline
+from thinned.kernels.intrinsics import Call, llvm_code
+from thinned.kernels.jit import f32, inline
 
-f32 = np.float32
 _LN2_HIGH, _LN2_LOW = f32(0.693359375), f32(np.log(2) - 0.693359375)  # n × high is exact
 
 
-@intrinsic
-def float_from_bits(typing_context: Any, bits: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(types.float32))
-
-    return types.float32(types.int32), generate
+@llvm_code(returns=types.float32, takes=[types.int32])
+def float_from_bits(call: Call, bits: ir.Value) -> ir.Value:
+    return call.builder.bitcast(bits, ir.FloatType())
 
 
-@intrinsic
-def bits_from_float(typing_context: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(types.int32))
-
-    return types.int32(types.float32), generate
+@llvm_code(returns=types.int32, takes=[types.float32])
+def bits_from_float(call: Call, value: ir.Value) -> ir.Value:
+    return call.builder.bitcast(value, ir.IntType(32))
 
 
 @inline
@@ -56,11 +48,13 @@ def exp(x: f32) -> f32:
 
 @inline
 def logistic(x: f32) -> f32:
+    """1 / (1 + e⁻ˣ)."""
     return f32(1) / (f32(1) + exp(-x))
 
 
 @inline
 def tanh(x: f32) -> f32:
+    """(e²ˣ - 1) / (e²ˣ + 1), where e²ˣ - 1 keeps its digits near zero."""
     power, r = _reduce(x + x)
     expm1 = (power - f32(1)) + power * _expm1_near_zero(r)
     return expm1 / (expm1 + f32(2))
@@ -68,7 +62,7 @@ def tanh(x: f32) -> f32:
 
 @inline
 def log(x: f32) -> f32:
-    """ln x for a positive, normal x."""
+    """ln x = n ln 2 + 2 artanh((m - 1) / (m + 1)), for a positive, normal x = 2ⁿ m."""
     bits = bits_from_float(x)
     n = np.int32(bits - 0x3F3504F3) >> 23  # so that the mantissa lies between 1/√2 and √2
     mantissa = float_from_bits(bits - (n << 23))

@@ -1,17 +1,23 @@
-"""The arrays that the kernels work on."""
+"""The arrays that the kernels work on. `docs/architecture.md` has a diagram.
+
+In the kernels' formulas, e is an example of the batch, i is an input of a layer and j is an output.
+A layer's `inputs` are `below.values`, its `sums` go to `above.values`, and its `deltas` are `above.deltas`.
+A slot is an input's place within its block.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from thinned._support.types import Floats
+from thinned._support.types import Doubles, Floats, RowNumbers
 
-BLOCK = 64  # inputs per block: one word of survivor bits, and a piece of weights that fits in L1
+Words = NDArray[np.uint64]  # of survivor bits
+
+BLOCK = 64  # inputs per block: one word of survivor bits, and as many rows of a tile as fit in L1
 ROWS = 4  # that share a load in a dense product, or the shuffles that finish their dot products in a listed one
-IDENTITY, RELU, LOGISTIC, TANH = range(4)
+N_SAMPLED = 16  # examples from which a kernel judges the density of a batch
 TRAIN, PREDICT, SAMPLE = range(3)  # SAMPLE passes all rows through one and the same thinned net
-SQUARED_ERROR, BINARY_ENTROPY, SOFTMAX_ENTROPY = range(3)
 
 
 class Units(NamedTuple):
@@ -19,9 +25,9 @@ class Units(NamedTuple):
 
     level: int  # 0 for the net's inputs
     size: int
-    activation: int
+    activation: int  # a code from `activations.ACTIVATIONS`
     values: Floats  # (examples, padded size), after the activation and the noise
-    survivors: NDArray[np.uint64]  # (blocks, examples): a bit for each unit that can affect the result
+    survivors: Words  # (blocks, examples): a bit for each unit that can affect the result
     deltas: Floats  # like values, plus a row of zeros: the slope of activation × noise, then × the loss gradient
     threshold: np.uint32  # these three describe the noise; see `masks`
     gain: np.float32
@@ -50,16 +56,24 @@ class Layer(NamedTuple):
     max_norm: float  # 0 for none
 
 
+def frozen(array: ArrayLike, dtype: type) -> np.ndarray:
+    """Always read-only, contiguous and aligned: Numba would compile again for each other kind of array."""
+    view: np.ndarray = np.asarray(array, dtype, order="C")
+    view = view.view() if view.flags.aligned else view.copy()
+    view.flags.writeable = False
+    return view
+
+
 class Rows(NamedTuple):
     """A data set, either dense or CSR, whose unused arrays are empty."""
 
-    dense: Floats
-    indptr: NDArray[np.int64]
-    indices: NDArray[np.int32]
-    data: Floats
-    labels: NDArray[np.int32]  # for softmax
-    targets: Floats  # (rows, outputs), for the other losses
-    weights: Floats
+    dense: Floats = frozen(np.empty((0, 0)), np.float32)
+    indptr: NDArray[np.int64] = frozen([], np.int64)
+    indices: NDArray[np.int32] = frozen([], np.int32)
+    data: Floats = frozen([], np.float32)
+    labels: NDArray[np.int32] = frozen([], np.int32)  # (rows,), for a loss that takes class numbers
+    targets: Floats = frozen(np.empty((0, 0)), np.float32)  # (rows, outputs), for the other losses
+    weights: Floats = frozen([], np.float32)
 
 
 class Entries(NamedTuple):
@@ -83,8 +97,9 @@ class Listing(NamedTuple):
 
     n_inputs: int
     batch_size: int
-    group_size: int  # 0 where there are no lists, as the block is multiplied out
-    n_dense_terms: int  # for each output, if it is
+    group_size: int
+    n_dense_terms: int  # what multiplying a dense block out takes, for each output
+    is_dense: bool  # then there are no lists, and the block is multiplied out
 
 
 class Scratch(NamedTuple):
@@ -92,14 +107,14 @@ class Scratch(NamedTuple):
 
     noise: Floats  # (units,): one example's
     inputs: NDArray[np.int64]  # (BLOCK,)
-    words: NDArray[np.uint64]  # (examples / BLOCK + 1, BLOCK): each input's survivor bits, and a row for some outputs'
+    words: Words  # (examples / BLOCK + 1, BLOCK): each input's survivor bits, and a row for some outputs'
     bounds: NDArray[np.int64]  # where each list starts in the next three
     examples: NDArray[np.uint32]
     values: Floats
-    gradients: Floats  # of the loss, with respect to those values
-    partial: Floats  # (BLOCK, WIDE): the weights' gradients, from one group of examples to the next
+    listed_gradients: Floats  # of the loss, with respect to those values
+    weight_gradients: Floats  # (BLOCK, WIDE): a block's in one tile, kept from one group of examples to the next
     transposed: Floats  # (WIDE, BLOCK): a dense block's weights in one tile, or their gradients
-    by_example: Floats  # (examples, BLOCK): a dense block's `gradients`
+    dense_gradients: Floats  # (examples, BLOCK): of the loss, with respect to a dense block's inputs
 
 
 class Rule(NamedTuple):
@@ -118,12 +133,12 @@ class Job(NamedTuple):
     """What one call of the kernel does."""
 
     mode: int
-    order: NDArray[np.int64]  # the rows to go through
+    order: RowNumbers  # the rows to go through
     batch_size: int
     seed: np.uint64
     first_step: int
-    loss: int
-    rates: NDArray[np.float64]  # the learning rate of each step
+    loss: int  # a code from `losses.LOSSES`
+    rates: Doubles  # the learning rate of each step
     results: Floats  # (rows, outputs) when predicting; (rows, 1), the losses, when training
     n_threads: int
 

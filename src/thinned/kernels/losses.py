@@ -1,20 +1,25 @@
-"""Each example's loss, and its gradient with respect to the net's outputs."""
+"""Each example's loss, and its gradient with respect to the net's outputs.
 
-import numpy as np
+A new loss needs a code, a name in `LOSSES`, a function and its branch in `compute_losses`. Each function takes one
+example's outputs z, of shape (outputs,), returns its loss, and sets deltas = share × ∂loss / ∂z.
+"""
 
 from thinned._support.types import Floats
 from thinned.kernels.elementary import exp, log, logistic
-from thinned.kernels.jit import inline, routine
-from thinned.kernels.layout import BINARY_ENTROPY, BLOCK, SOFTMAX_ENTROPY, TRAIN, Batch, Job, Rows, Units
+from thinned.kernels.jit import f32, inline, routine, u64
+from thinned.kernels.layout import BLOCK, Batch, Job, Rows, Units
 from thinned.kernels.vector import LINE, first_lanes, flush, load, prefetch, store, zeros
 
-f32 = np.float32
 _AHEAD = 8  # rows to prefetch, as shuffled ones come from all over the memory
 _NEGLIGIBLE = f32(1e-10)  # an error this small teaches nothing, and its products would be slow subnormals
+_SQUARED_ERROR, _BINARY_ENTROPY, _SOFTMAX_ENTROPY = range(3)
+LOSSES = {"squared": _SQUARED_ERROR, "binary": _BINARY_ENTROPY, "softmax": _SOFTMAX_ENTROPY}
+TAKE_LABELS = {"softmax"}  # these get a class number for each row; the others, a target for each output
 
 
 @inline
 def _softmax_entropy(outputs: Floats, label: int, deltas: Floats, share: f32) -> f32:
+    """loss = ln Σⱼ exp(z[j]) - z[label], and ∂loss / ∂z = softmax(z) - onehot(label)."""
     top = outputs[0]
     for unit in range(len(outputs)):
         top = max(top, outputs[unit])
@@ -23,7 +28,7 @@ def _softmax_entropy(outputs: Floats, label: int, deltas: Floats, share: f32) ->
     starts = range(0, len(outputs), BLOCK)  # whole blocks, as a loop over a few classes would not be vectorised
     for start in starts:
         for lane in range(BLOCK):
-            deltas[np.uint64(start + lane)] = exp(deltas[np.uint64(start + lane)])
+            deltas[u64(start + lane)] = exp(deltas[u64(start + lane)])
     total = f32(0)
     for unit in range(len(outputs)):
         total += deltas[unit]
@@ -36,6 +41,7 @@ def _softmax_entropy(outputs: Floats, label: int, deltas: Floats, share: f32) ->
 
 @inline
 def _binary_entropy(outputs: Floats, targets: Floats, deltas: Floats, share: f32) -> f32:
+    """loss = Σⱼ ln(1 + exp(z[j])) - z[j] × targets[j], and ∂loss / ∂z = logistic(z) - targets."""
     loss = f32(0)
     for unit in range(len(outputs)):
         z = outputs[unit]
@@ -47,33 +53,36 @@ def _binary_entropy(outputs: Floats, targets: Floats, deltas: Floats, share: f32
 
 @inline
 def _squared_error(outputs: Floats, targets: Floats, deltas: Floats, share: f32) -> f32:
-    loss, count = f32(0), f32(len(outputs))
+    """loss = mean((z - targets)²), and ∂loss / ∂z = 2 (z - targets) / len(z)."""
+    loss = f32(0)
     for unit in range(len(outputs)):
         error = outputs[unit] - targets[unit]
-        deltas[unit] = share * f32(2) * error / count
-        loss += error * error / count
+        deltas[unit] = share * f32(2) * error / f32(len(outputs))
+        loss += error * error / f32(len(outputs))
     return loss
 
 
 @routine
-def deliver(top: Units, data: Rows, job: Job, batch: Batch, examples: range) -> None:
-    """Hand over the outputs or, in training, the losses; then the deltas are set too."""
+def compute_losses(top: Units, data: Rows, job: Job, batch: Batch, examples: range) -> None:
+    """For each example e, with the weight w of its row:
+
+    job.results[batch.start + e] = w × loss(outputs[e])           (rows, 1)
+    top.deltas[e] = w / batch size × ∂loss / ∂outputs[e]          (examples, outputs)
+    """
     for example in examples:
-        outputs, result = top.values[example, : top.size], job.results[batch.start + example]
-        if batch.mode != TRAIN:
-            for unit in range(len(outputs)):
-                result[unit] = outputs[unit]
-            continue
         upcoming = job.order[min(batch.start + example + _AHEAD, len(job.order) - 1)]
         prefetch(data.weights, (upcoming,), zeros(LINE))
         prefetch(data.labels, (upcoming,), zeros(LINE))
         prefetch(data.targets, (upcoming, 0), zeros(LINE))
-        row, deltas = job.order[batch.start + example], top.deltas[example]
+        row = job.order[batch.start + example]
+        outputs, deltas = top.values[example, : top.size], top.deltas[example]
         share = data.weights[row] / f32(batch.size)
-        if job.loss == SOFTMAX_ENTROPY:
+        if job.loss == _SOFTMAX_ENTROPY:
             loss = _softmax_entropy(outputs, data.labels[row], deltas, share)
-        elif job.loss == BINARY_ENTROPY:
+        elif job.loss == _BINARY_ENTROPY:
             loss = _binary_entropy(outputs, data.targets[row], deltas, share)
-        else:
+        elif job.loss == _SQUARED_ERROR:
             loss = _squared_error(outputs, data.targets[row], deltas, share)
-        result[0] = data.weights[row] * loss
+        else:
+            raise ValueError("the kernels have no loss with this code")
+        job.results[batch.start + example, 0] = data.weights[row] * loss

@@ -4,19 +4,14 @@ Noise is a pure function of a 64-bit key and a 32-bit position. Nothing is store
 stream, so any thread can make any part of a mask, in any order, as often as it needs to.
 """
 
-from typing import Any
-
 import numpy as np
+from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
-from numpy.typing import NDArray
 
+from thinned._support.types import Floats
 from thinned.kernels.elementary import log
-from thinned.kernels.jit import inline, kernel
-
-f32 = np.float32
-u32 = np.uint32
-u64 = np.uint64
+from thinned.kernels.intrinsics import Call, llvm_code
+from thinned.kernels.jit import f32, inline, kernel, u32, u64
 
 
 def drop_threshold(rate: float) -> int:
@@ -44,32 +39,23 @@ def example_key(seed: u64, step: int, layer: int, example: int) -> u64:
     return subkey(subkey(subkey(seed, step), layer), example)
 
 
-@intrinsic
-def random_bits(typing_context: Any, key: Any, position: Any) -> Any:
+@llvm_code(returns=types.uint32, takes=[types.uint64, types.uint32])
+def random_bits(call: Call, key: ir.Value, position: ir.Value) -> ir.Value:
     """32 random bits: two rounds of shift, xor and multiply.
 
     Half of the key enters between the rounds; otherwise all keys would give shifts of one sequence.
     This is LLVM code because Numba widens 32-bit arithmetic to 64, which halves the vector lanes.
     """
+    builder = call.builder
+    word = position.type
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        key, position = arguments
-        word = position.type
+    def fold(x: ir.Value, shift: int) -> ir.Value:
+        return builder.xor(x, builder.lshr(x, word(shift)))
 
-        def fold(x: Any, shift: int) -> Any:
-            return builder.xor(x, builder.lshr(x, word(shift)))
-
-        low, high = builder.trunc(key, word), builder.trunc(builder.lshr(key, key.type(32)), word)
-        x = builder.add(builder.mul(position, word(0x9E3779B1)), low)
-        x = builder.xor(builder.mul(fold(x, 16), word(0x7FEB352D)), high)
-        return fold(builder.mul(fold(x, 15), word(0x846CA68B)), 16)
-
-    return types.uint32(types.uint64, types.uint32), generate
-
-
-@inline
-def is_kept(key: u64, position: int, threshold: u32) -> bool:
-    return random_bits(key, u32(position)) >= u32(threshold)
+    low, high = builder.trunc(key, word), builder.trunc(builder.lshr(key, key.type(32)), word)
+    x = builder.add(builder.mul(position, word(0x9E3779B1)), low)
+    x = builder.xor(builder.mul(fold(x, 16), word(0x7FEB352D)), high)
+    return fold(builder.mul(fold(x, 15), word(0x846CA68B)), 16)
 
 
 @inline
@@ -86,15 +72,18 @@ def standard_normal(key: u64, position: int) -> f32:
 
 @inline
 def noise_factor(key: u64, position: int, threshold: u32, gain: f32, gaussian: bool) -> f32:
-    """What one unit is multiplied by, under inverted scaling."""
+    """What one unit is multiplied by: 1 + gain × N(0, 1) if Gaussian; otherwise `gain` if it is kept, and 0 if not."""
     if gaussian:
         return f32(1) + gain * standard_normal(key, position)
-    return gain if is_kept(key, position, threshold) else f32(0)
+    return gain if random_bits(key, u32(position)) >= u32(threshold) else f32(0)
 
 
 @inline
-def fill_noise(out: NDArray[f32], key: u64, start: int, threshold: u32, gain: f32, gaussian: bool) -> None:
-    """The factors of the positions from `start` on. A loop for each kind of noise, so neither pays for the other."""
+def fill_noise(out: Floats, key: u64, start: int, threshold: u32, gain: f32, gaussian: bool) -> None:
+    """out[i] = noise_factor(key, start + i), for `out` of shape (units,).
+
+    There is a loop for each kind of noise, so neither pays for the other.
+    """
     if gaussian:
         for i in range(len(out)):
             out[i] = noise_factor(key, start + i, threshold, gain, True)
@@ -104,14 +93,13 @@ def fill_noise(out: NDArray[f32], key: u64, start: int, threshold: u32, gain: f3
 
 
 @kernel
-def _fill(
-    out: NDArray[f32], seed: u64, step: int, layer: int, first: int, threshold: u32, gain: f32, gaussian: bool
-) -> None:
+def _fill(out: Floats, seed: u64, step: int, layer: int, first: int, threshold: u32, gain: f32, gaussian: bool) -> None:
+    """out[e, i] = noise_factor(the key of example first + e, i), for `out` of shape (examples, units)."""
     for example in range(out.shape[0]):
         fill_noise(out[example], example_key(seed, step, layer, first + example), 0, threshold, gain, gaussian)
 
 
-def normal_weights(seed: int, layer: int, shape: tuple[int, int]) -> NDArray[f32]:
+def normal_weights(seed: int, layer: int, shape: tuple[int, int]) -> Floats:
     """Draws from N(0, 1 / rows), several times as fast as NumPy's."""
     weights = training_noise(seed, 0, layer, shape, 0.5, gaussian=True)  # N(1, 1)
     weights -= f32(1)
@@ -121,8 +109,8 @@ def normal_weights(seed: int, layer: int, shape: tuple[int, int]) -> NDArray[f32
 
 def training_noise(
     seed: int, step: int, layer: int, shape: tuple[int, int], rate: float, gaussian: bool = False, first: int = 0
-) -> NDArray[f32]:
+) -> Floats:
     """The factors, of shape (examples, units), that a step applies to a layer's inputs, from that example on."""
-    out, threshold = np.empty(shape, f32), u32(drop_threshold(rate))
-    _fill(out, u64(seed), step, layer, first, threshold, f32(noise_gain(rate, gaussian)), gaussian)
+    out = np.empty(shape, f32)
+    _fill(out, u64(seed), step, layer, first, u32(drop_threshold(rate)), f32(noise_gain(rate, gaussian)), gaussian)
     return out

@@ -5,13 +5,14 @@ from numpy.typing import NDArray
 
 from thinned._support.types import Doubles, Floats
 from thinned.kernels.jit import kernel
-from thinned.kernels.rows import frozen
+from thinned.kernels.layout import frozen
 
 _EXPONENT = np.uint32(0x7F800000)  # all set in NaN and in the infinities
 
 
 @kernel
 def _largest_exponent(bits: NDArray[np.uint32]) -> np.uint32:
+    """max(bits & _EXPONENT), for the bits of float32 values, of shape (n,)."""
     largest = np.uint32(0)
     for i in range(len(bits)):
         largest = max(largest, np.uint32(bits[i] & _EXPONENT))
@@ -24,6 +25,7 @@ def all_finite(values: Floats) -> bool:
 
 @kernel
 def _subtract_row_maxima(values: Doubles) -> None:
+    """values[e, :] -= max(values[e, :]), for values of shape (rows, classes)."""
     for row in values:
         top = row[0]
         for i in range(len(row)):
@@ -34,6 +36,7 @@ def _subtract_row_maxima(values: Doubles) -> None:
 
 @kernel
 def _divide_by_row_sums(values: Doubles) -> None:
+    """values[e, :] /= sum(values[e, :]), for values of shape (rows, classes)."""
     for row in values:
         total = 0.0
         for i in range(len(row)):

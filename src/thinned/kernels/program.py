@@ -1,31 +1,29 @@
 """The program that each thread of a team runs: batches, made of phases, made of tasks.
 
-A batch's phases are input, forward (one per layer) and loss; in training, backward (one per layer) and
+A batch's phases are input, forward (one per layer) and output; in training, backward (one per layer) and
 finish follow. How a phase is cut into tasks never changes the order of a sum.
 """
 
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from thinned.kernels.bits import ceil_div
 from thinned.kernels.jit import inline, kernel
 from thinned.kernels.layout import BLOCK, TRAIN, Batch, Entries, Job, Layer, Rows, Rule, Scratch
-from thinned.kernels.losses import deliver
-from thinned.kernels.records import layer_at
-from thinned.kernels.tasks import backward, finish, forward, is_listed, is_wide
-from thinned.kernels.team import Board, claim_task, report_done
+from thinned.kernels.losses import compute_losses
+from thinned.kernels.records import Table, layer_at
+from thinned.kernels.tasks import backward, copy_outputs, finish, forward, is_wide
+from thinned.kernels.team import Counters, claim_task, report_done
 from thinned.kernels.thin import copy_rows, list_entries, thin
 
-_INPUT, _FORWARD, _LOSS, _BACKWARD, _FINISH = range(5)
+_INPUT, _FORWARD, _OUTPUT, _BACKWARD, _FINISH = range(5)
 _TASKS_PER_THREAD = 4  # enough to even out the load
 _FEWEST_EXAMPLES, _MOST_EXAMPLES = 32, 256  # in a forward task: to reuse the weights; to keep the sums in L2
 
 
 @inline
-def _part(total: int, parts: int, index: int) -> range:
-    return range(total * index // parts, total * (index + 1) // parts)
+def _part(total: int, n_parts: int, part: int) -> range:
+    """One of `n_parts` nearly equal parts of range(total)."""
+    return range(total * part // n_parts, total * (part + 1) // n_parts)
 
 
 @inline
@@ -36,37 +34,55 @@ def _phase(number: int, depth: int) -> tuple[int, int]:
     if number <= depth:
         return _FORWARD, number - 1
     if number == depth + 1:
-        return _LOSS, depth - 1
+        return _OUTPUT, depth - 1
     if number <= 2 * depth + 1:
         return _BACKWARD, 2 * depth + 1 - number
     return _FINISH, 0
 
 
 @inline
-def _cut(kind: int, layer: Layer, level: int, depth: int, listed: bool, size: int, threads: int) -> tuple[int, int]:
-    """A phase's pieces (tiles forward, runs of blocks backward, layers to finish), and the parts of each."""
-    wanted, tiles = _TASKS_PER_THREAD * threads if threads > 1 else 1, len(layer.weights.values)
+def _cut(kind: int, layer: Layer, level: int, depth: int, csr: bool, size: int, threads: int) -> tuple[int, int]:
+    """How many chunks a phase has, and how many parts each of them. A task is one part of one chunk.
+
+    phase           a chunk is                        its parts divide
+    input, output   the batch                         the examples
+    forward         a wide tile, or all narrow ones   the examples
+    backward        a run of blocks                   the tiles
+    finish          a layer                           the tiles
+    """
+    n_wanted = _TASKS_PER_THREAD * threads if threads > 1 else 1
+    n_tiles = len(layer.weights.values)
     if kind == _FORWARD:
-        pieces = tiles if is_wide(layer) else 1
-        parts = min(ceil_div(wanted, pieces), ceil_div(size, _FEWEST_EXAMPLES))
-        return pieces, max(parts, ceil_div(size, _MOST_EXAMPLES))
+        n_chunks = n_tiles if is_wide(layer) else 1
+        n_parts = min(ceil_div(n_wanted, n_chunks), ceil_div(size, _FEWEST_EXAMPLES))
+        return n_chunks, max(n_parts, ceil_div(size, _MOST_EXAMPLES))
     if kind == _BACKWARD:
-        pieces = min(len(layer.squares), 4 * wanted)
+        n_chunks = min(len(layer.below.survivors), 4 * n_wanted)
         # Above the first layer, one task must sum an input's gradient over all the tiles.
-        return pieces, 1 if level else min(tiles, ceil_div(wanted, pieces))
+        return n_chunks, 1 if level else min(n_tiles, ceil_div(n_wanted, n_chunks))
     if kind == _FINISH:
         return depth, threads
     if kind == _INPUT:
-        return 1, 1 if listed else max(threads, ceil_div(size, 2 * _FEWEST_EXAMPLES))
+        return 1, 1 if csr else max(threads, ceil_div(size, 2 * _FEWEST_EXAMPLES))
     return 1, threads
 
 
 @kernel
-def run(table: NDArray[np.int64], arguments: tuple[tuple[Any, ...], ...], board: Board) -> None:
-    """The named tuples come as plain ones, as Numba takes longer to check their names than to predict a row."""
+def run(table: Table, arguments: tuple[tuple[Any, ...], ...], counters: Counters) -> None:
+    """Take this thread's share of a job. For each batch of its rows:
+
+        values = noise × activation(values below @ weights + bias)      level by level: (examples, units)
+        job.results = the last sums or, in training, the losses         (rows, outputs) or (rows, 1)
+        weights and biases take a step on the batch's mean loss         in training, from the top layer down
+
+    `arguments` holds an `Entries`, a `Rows`, a `Rule`, a `Job` and a `Scratch`. They come as plain tuples, as Numba
+    takes longer to check their names than to predict a row.
+    """
     entries, data, rule = Entries(*arguments[0]), Rows(*arguments[1]), Rule(*arguments[2])
     job, scratch = Job(*arguments[3]), Scratch(*arguments[4])
-    depth, training, phase_start = len(table), job.mode == TRAIN, 0
+    depth = len(table)
+    training = job.mode == TRAIN
+    first_task = 0  # of the current phase
     for number in range(ceil_div(len(job.order), job.batch_size)):
         start = number * job.batch_size
         rows = job.order[start : start + job.batch_size]
@@ -74,32 +90,35 @@ def run(table: NDArray[np.int64], arguments: tuple[tuple[Any, ...], ...], board:
         batch = Batch(job.mode, job.seed, step, start, len(rows), rate)
         for phase in range(2 * depth + 3 if training else depth + 2):
             kind, level = _phase(phase, depth)
-            layer, listed = layer_at(table, level), is_listed(level, entries)
-            pieces, parts = _cut(kind, layer, level, depth, listed, batch.size, job.n_threads)
+            layer = layer_at(table, level)
+            csr = level == 0 and len(entries.starts) > 0  # the layer's inputs stay sparse, in `entries`
+            n_chunks, n_parts = _cut(kind, layer, level, depth, csr, batch.size, job.n_threads)
             while True:
-                task = claim_task(board, phase_start, phase_start + pieces * parts)
+                task = claim_task(counters, first_task, first_task + n_chunks * n_parts)
                 if task < 0:
                     break
-                piece, part = divmod(task, parts)
-                examples = _part(batch.size, parts, part)
-                if kind == _INPUT and listed:
+                chunk, part = divmod(task, n_parts)
+                examples = _part(batch.size, n_parts, part)
+                if kind == _INPUT and csr:
                     list_entries(data, rows, batch, layer.below, entries)
                 elif kind == _INPUT:
                     copy_rows(data, rows, examples, layer.below)
-                    thin(layer.below, batch, examples, range(len(layer.squares)), scratch.noise)
+                    thin(layer.below, batch, examples, range(len(layer.below.survivors)), scratch.noise)
                 elif kind == _FORWARD:
-                    blocks = forward(layer, level, entries, piece, examples)
+                    blocks = forward(layer, csr, entries, chunk, examples)
                     if level < depth - 1:
                         thin(layer.above, batch, examples, blocks, scratch.noise)
-                elif kind == _LOSS:
-                    deliver(layer.above, data, job, batch, examples)
+                elif kind == _OUTPUT and training:
+                    compute_losses(layer.above, data, job, batch, examples)
+                elif kind == _OUTPUT:
+                    copy_outputs(layer.above, job.results, start, examples)
                 elif kind == _BACKWARD:
-                    n_inputs = entries.n_seen[0] if listed and rule.lazy else layer.below.size
-                    blocks = _part(ceil_div(n_inputs, BLOCK), pieces, piece)
-                    tiles = _part(len(layer.weights.values), parts, part)
-                    backward(layer, level, entries, rule, batch, blocks, tiles, scratch)
+                    n_inputs = entries.n_seen[0] if csr and rule.lazy else layer.below.size
+                    blocks = _part(ceil_div(n_inputs, BLOCK), n_chunks, chunk)
+                    tiles = _part(len(layer.weights.values), n_parts, part)
+                    backward(layer, csr, entries, rule, batch, blocks, tiles, scratch)
                 else:
-                    finished = layer_at(table, piece)
-                    finish(finished, piece, rule, batch, _part(len(finished.weights.values), parts, part), scratch)
-                report_done(board)
-            phase_start += pieces * parts
+                    finished = layer_at(table, chunk)
+                    finish(finished, chunk, rule, batch, _part(len(finished.weights.values), n_parts, part), scratch)
+                report_done(counters)
+            first_task += n_chunks * n_parts

@@ -1,52 +1,31 @@
 """The check that a data set passes before any kernel indexes it."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from thinned._support.csr import checked_csr
 from thinned._support.types import Floats, Matrix
-from thinned.kernels.layout import Rows
+from thinned.kernels.layout import Rows, frozen
 
 MOST_COLUMNS = 2**31 - 1
-
-
-def frozen(array: Any, dtype: type) -> NDArray[Any]:
-    """Always read-only, contiguous and aligned: Numba would compile again for each other kind of array."""
-    view: NDArray[Any] = np.asarray(array, dtype, order="C")
-    view = view.view() if view.flags.aligned else view.copy()
-    view.flags.writeable = False
-    return view
-
-
-_EMPTY = Rows(
-    dense=frozen(np.empty((0, 0)), np.float32),
-    indptr=frozen([], np.int64),
-    indices=frozen([], np.int32),
-    data=frozen([], np.float32),
-    labels=frozen([], np.int32),
-    targets=frozen(np.empty((0, 0)), np.float32),
-    weights=frozen([], np.float32),
-)
 
 
 class CheckedRows:
     """Inputs and, for training, targets (class numbers, or a column per output) and a weight per row."""
 
-    def __init__(self, X: Matrix, targets: NDArray[Any] | None = None, weights: Floats | None = None) -> None:
+    def __init__(self, X: Matrix, targets: np.ndarray | None = None, weights: Floats | None = None) -> None:
         if len(X.shape) != 2 or X.shape[1] > MOST_COLUMNS:
             raise ValueError(f"X must have two axes and at most {MOST_COLUMNS:,} columns, got shape {X.shape}")
         self.n_rows, self.n_columns = X.shape
-        self.is_sparse, self.longest_row, self.n_classes = sparse.issparse(X), 0, 0
+        self.is_sparse = sparse.issparse(X)
+        self.longest_row = self.n_classes = 0
         if self.is_sparse:
             X = checked_csr(X)
             self.longest_row = int(np.diff(X.indptr).max(initial=0))
             indptr, indices = frozen(X.indptr, np.int64), frozen(X.indices, np.int32)
-            self.arrays = _EMPTY._replace(indptr=indptr, indices=indices, data=frozen(X.data, np.float32))
+            self.arrays = Rows(indptr=indptr, indices=indices, data=frozen(X.data, np.float32))
         else:
-            self.arrays = _EMPTY._replace(dense=frozen(X, np.float32))
+            self.arrays = Rows(dense=frozen(X, np.float32))
         if targets is None or weights is None:
             return
         if len(targets) != self.n_rows or weights.shape != (self.n_rows,):

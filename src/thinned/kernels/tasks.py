@@ -1,18 +1,15 @@
-"""The tasks of the forward, backward and finishing phases. Each picks the code for its layer's tile width."""
+"""The tasks of the phases after the input. They pick the code for a layer's tile width and a block's density."""
 
-import numpy as np
-
-from thinned.kernels.backward import complete_deltas, finish_tile, learn_strip
+from thinned._support.types import Floats
+from thinned.kernels.backward import complete_deltas, learn_strip
 from thinned.kernels.crosswise import has_few_deltas, learn_crosswise
-from thinned.kernels.dense import input_gradients, learn_dense_tile
+from thinned.kernels.dense import add_input_gradients, learn_dense_tile
 from thinned.kernels.forward import multiply_entries, multiply_survivors
 from thinned.kernels.gather import gather_entries, gather_survivors
-from thinned.kernels.jit import inline, pasted
-from thinned.kernels.layout import BLOCK, Batch, Entries, Layer, Rule, Scratch
-from thinned.kernels.optimizer import plan_update
+from thinned.kernels.jit import f32, inline, inline_source, routine
+from thinned.kernels.layout import BLOCK, Batch, Entries, Layer, Rule, Scratch, Units
+from thinned.kernels.optimizer import finish_tile, plan_update
 from thinned.kernels.vector import NARROW, PIECE, STRIP, WIDE, zeros
-
-f32 = np.float32
 
 
 @inline
@@ -20,62 +17,79 @@ def is_wide(layer: Layer) -> bool:
     return layer.weights.values.shape[2] == WIDE
 
 
-@inline
-def is_listed(level: int, entries: Entries) -> bool:
-    """Whether that level's survivors are in `entries`, and not in its bits."""
-    return level == 0 and len(entries.starts) > 0
+@inline_source
+def forward(layer: Layer, csr: bool, entries: Entries, chunk: int, examples: range) -> range:
+    """sums = inputs @ weights + bias, of shapes (examples, outputs) = (examples, inputs) @ (inputs, outputs).
 
-
-@pasted
-def forward(layer: Layer, level: int, entries: Entries, piece: int, examples: range) -> range:
-    """Compute one wide tile, or all the narrow ones, which share a block. Returns the blocks computed."""
+    It computes the wide tile numbered `chunk`, or all the narrow ones, which share a block of outputs.
+    Returns the blocks of outputs that it has computed. With `csr`, the inputs are `entries`.
+    """
     n_blocks = len(layer.above.survivors)
     if is_wide(layer):
-        if is_listed(level, entries):
-            multiply_entries(layer, entries, piece, examples, zeros(WIDE))
+        if csr:
+            multiply_entries(layer, entries, chunk, examples, zeros(WIDE))
         else:
-            multiply_survivors(layer, piece, examples, zeros(WIDE), zeros(PIECE))
-        return range(piece * WIDE // BLOCK, min((piece + 1) * WIDE // BLOCK, n_blocks))
+            multiply_survivors(layer, chunk, examples, zeros(WIDE), zeros(PIECE))
+        return range(chunk * WIDE // BLOCK, min((chunk + 1) * WIDE // BLOCK, n_blocks))
     for tile in range(len(layer.weights.values)):
-        if is_listed(level, entries):
+        if csr:
             multiply_entries(layer, entries, tile, examples, zeros(NARROW))
         else:
             multiply_survivors(layer, tile, examples, zeros(NARROW), zeros(NARROW))
     return range(n_blocks)
 
 
-@pasted
+@routine
+def copy_outputs(top: Units, results: Floats, start: int, examples: range) -> None:
+    """results[start + e] = top.values[e], for results of shape (rows, outputs)."""
+    for example in examples:
+        for unit in range(top.size):
+            results[start + example, unit] = top.values[example, unit]
+
+
+@inline_source
 def backward(
-    layer: Layer, level: int, entries: Entries, rule: Rule, batch: Batch, blocks: range, tiles: range, scratch: Scratch
+    layer: Layer, csr: bool, entries: Entries, rule: Rule, batch: Batch, blocks: range, tiles: range, scratch: Scratch
 ) -> None:
-    lazy = level == 0 and rule.lazy
+    """For those blocks of inputs and those tiles of outputs:
+
+        deltas below = slopes below × (deltas @ weights.T)       (examples, inputs), except in the first layer
+        weights take the optimiser's step on inputs.T @ deltas   (inputs, outputs)
+
+    The first line uses the weights from before the step. With `csr`, the inputs are `entries`.
+    """
+    lazy = csr and rule.lazy
     update = plan_update(rule, batch.rate * layer.rate_factor, batch.step, 1.0, layer.scale[0] if lazy else f32(0))
     for block in blocks:
-        if is_listed(level, entries):
+        if csr:
             listing = gather_entries(entries, block, batch.size, lazy, scratch)
         else:
             listing = gather_survivors(layer, block, batch.size, scratch)
         for tile in tiles:
-            if listing.group_size and is_wide(layer):
+            if not listing.is_dense and is_wide(layer):
                 for column in range(tile * WIDE, min((tile + 1) * WIDE, layer.above.size), STRIP):
                     learn_strip(layer, column, block, listing, scratch, update, zeros(STRIP))
-            elif listing.group_size:
+            elif not listing.is_dense:
                 learn_strip(layer, tile * NARROW, block, listing, scratch, update, zeros(NARROW))
             else:
-                if level > 0:
-                    input_gradients(layer, tile, block, listing, scratch)
+                if layer.below.level > 0:
+                    add_input_gradients(layer, tile, block, listing, scratch)
                 if not is_wide(layer) or has_few_deltas(layer, tile, listing):
                     learn_crosswise(layer, tile, block, listing, scratch, update)
                 else:
                     learn_dense_tile(layer, tile, block, listing, scratch, update)
-        if level > 0:
+        if layer.below.level > 0:
             complete_deltas(layer.below, listing, scratch)
 
 
-@pasted
+@inline_source
 def finish(layer: Layer, level: int, rule: Rule, batch: Batch, tiles: range, scratch: Scratch) -> None:
+    """In those tiles, the biases take the optimiser's step on Σₑ deltas[e], and the columns get their next scale.
+
+    deltas: (examples, outputs). Biases and scales: (outputs,).
+    """
     rate = batch.rate * layer.rate_factor
     update = plan_update(rule, rate, batch.step, 0.0, f32(0))
-    lazy_kept = f32(1 - rate * rule.weight_decay if level == 0 and rule.lazy else 1)
+    lazy_decay = f32(1 - rate * rule.weight_decay if level == 0 and rule.lazy else 1)
     for tile in tiles:
-        finish_tile(layer, tile, batch.size, scratch, update, lazy_kept)
+        finish_tile(layer, tile, batch.size, scratch, update, lazy_decay)

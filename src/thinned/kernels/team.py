@@ -9,75 +9,58 @@ import itertools
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from thinned._support.threads import run_together
-from thinned.kernels.jit import inline, routine
+from thinned.kernels.intrinsics import Call, llvm_code
+from thinned.kernels.jit import routine
 
-Board = NDArray[np.int64]
-_NEXT, _DONE, _ABORTED = 0, 16, 32  # counters on the board, each in a cache line of its own
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+Counters = NDArray[np.int64]  # that a team shares: the next task, how many are done, and whether to give up
+_NEXT, _DONE, _ABORTED = 0, 16, 32  # their positions, each in a cache line of its own
 _SPINS = 200_000  # about 0.1 ms: longer than most tasks, far shorter than a time slice
 
 _yield_core = types.ExternalFunction("SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32())
 
 
-def _counter(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    board = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return cgutils.gep(builder, board.data, arguments[1])
+@llvm_code(returns=types.void)
+def report_done(call: Call, counters: ir.Value) -> None:
+    """counters[_DONE] += 1, atomically."""
+    call.builder.atomic_rmw("add", call.address(0, [ir.IntType(64)(_DONE)]), ir.IntType(64)(1), "acq_rel")
 
 
-@intrinsic
-def _increment(typing_context: Any, board: Any, counter: Any) -> Any:
-    def generate(context: Any, builder: Any, *call: Any) -> Any:
-        return builder.atomic_rmw("add", _counter(context, builder, *call), ir.IntType(64)(1), "acq_rel")
-
-    return types.int64(board, types.intp), generate
+@llvm_code(returns=types.int64)
+def _read(call: Call, counters: ir.Value, position: ir.Value) -> ir.Value:
+    return call.builder.load_atomic(call.address(0, [position]), "acquire", 8)
 
 
-@intrinsic
-def _read(typing_context: Any, board: Any, counter: Any) -> Any:
-    def generate(context: Any, builder: Any, *call: Any) -> Any:
-        return builder.load_atomic(_counter(context, builder, *call), "acquire", 8)
-
-    return types.int64(board, types.intp), generate
-
-
-@intrinsic
-def _advance_from(typing_context: Any, board: Any, counter: Any, value: Any) -> Any:
-    """Increment the counter if it still has that value, and tell whether it had."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        old, new = arguments[2], builder.add(arguments[2], arguments[2].type(1))
-        outcome = builder.cmpxchg(_counter(context, builder, signature, arguments), old, new, "acq_rel", "acquire")
-        return builder.extract_value(outcome, 1)
-
-    return types.boolean(board, types.intp, types.int64), generate
-
-
-@inline
-def report_done(board: Board) -> None:
-    _increment(board, _DONE)
+@llvm_code(returns=types.boolean)
+def _advance_from(call: Call, counters: ir.Value, position: ir.Value, old: ir.Value) -> ir.Value:
+    """Increment a counter if it still has the old value, and tell whether it had."""
+    new = call.builder.add(old, old.type(1))
+    outcome = call.builder.cmpxchg(call.address(0, [position]), old, new, "acq_rel", "acquire")
+    return call.builder.extract_value(outcome, 1)
 
 
 @routine
-def claim_task(board: Board, first: int, stop: int) -> int:
-    """One of a phase's tasks, counted from `first`; -1 once all are taken, or the run is aborted.
+def claim_task(counters: Counters, first: int, stop: int) -> int:
+    """task - first, for the next free task with first ≤ task < stop; -1 once all are taken, or the run is aborted.
 
-    A thread holds no task while it waits: if it loses its core meanwhile, the others go on without it.
+    It waits until all tasks before `first` are done. A thread holds no task while it waits: if it loses its core
+    meanwhile, the others go on without it.
     """
     spins = 0
-    while not _read(board, _ABORTED):
-        task = _read(board, _NEXT)
+    while not _read(counters, _ABORTED):
+        task = _read(counters, _NEXT)
         if task >= stop:
             break
-        if _read(board, _DONE) >= first and _advance_from(board, _NEXT, task):
+        if _read(counters, _DONE) >= first and _advance_from(counters, _NEXT, task):
             return task - first
         spins += 1
         if spins > _SPINS:
@@ -85,31 +68,31 @@ def claim_task(board: Board, first: int, stop: int) -> int:
     return -1
 
 
-def run_team(n_threads: int, work: Callable[[Board, int], None]) -> None:
-    """Call `work(board, member)` on that many threads, the caller's included. One's error stops them all.
+def run_team(n_threads: int, work: Callable[[Counters, int], None]) -> None:
+    """Call `work(counters, member)` on that many threads, the caller's included. One's error stops them all.
 
     The threads end with the call, which leaves nothing behind for a fork to break.
     """
-    board = np.zeros(_ABORTED + 16, np.int64)
+    counters = np.zeros(_ABORTED + 16, np.int64)
     if n_threads == 1:
-        work(board, 0)
+        work(counters, 0)
         return
 
     def abort() -> None:
-        board[_ABORTED] = 1
+        counters[_ABORTED] = 1
 
-    own, *others = (partial(work, board, member) for member in range(n_threads))
+    own, *others = (partial(work, counters, member) for member in range(n_threads))
     run_together(others, here=own, stop=abort)
 
 
-def share_out(n_threads: int, work: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
+def share_out(n_threads: int, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
     """The results of independent tasks. Unlike a pool's caller, this one works too, while the others wake up."""
-    results: list[Any] = [None] * len(tasks)
+    results: dict[int, Result] = {}
     tickets = itertools.count()
 
-    def take_tasks(board: Board, member: int) -> None:
-        while not board[_ABORTED] and (ticket := next(tickets)) < len(tasks):
+    def take_tasks(counters: Counters, member: int) -> None:
+        while not counters[_ABORTED] and (ticket := next(tickets)) < len(tasks):
             results[ticket] = work(tasks[ticket])
 
     run_team(n_threads, take_tasks)
-    return results
+    return [results[ticket] for ticket in range(len(tasks))]

@@ -18,7 +18,12 @@ def aligned_zeros(*shape: int) -> Floats:
 
 
 def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
+    return (a + b - 1) // b
+
+
+def _zero_parameters(n_tiles: int, n_rows: int, width: int, n_moments: int) -> Parameters:
+    """A moment that the optimiser does not keep has no tiles."""
+    return Parameters(*(aligned_zeros(n_tiles if moment <= n_moments else 0, n_rows, width) for moment in range(3)))
 
 
 class Tiles:
@@ -30,10 +35,8 @@ class Tiles:
         self.n_inputs, self.n_outputs = weights.shape
         self.width = NARROW if self.n_outputs <= 2 * NARROW else WIDE
         n_tiles = ceil_div(self.n_outputs, self.width)
-        self.weights, self.bias = (
-            Parameters(*(aligned_zeros(n_tiles if moment <= n_moments else 0, rows, self.width) for moment in range(3)))
-            for rows in (self.n_inputs, 1)
-        )
+        self.weights = _zero_parameters(n_tiles, self.n_inputs, self.width, n_moments)
+        self.bias = _zero_parameters(n_tiles, 1, self.width, n_moments)
         self.scale = aligned_zeros(n_tiles * self.width)
         self.scale[:] = 1
         self.write(self.weights.values, weights)

@@ -5,12 +5,12 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from thinned._support.types import Floats
-from thinned.kernels import layout, program
+from thinned._support.types import Doubles, Floats, RowNumbers
+from thinned.kernels import program
 from thinned.kernels.activations import ACTIVATIONS
 from thinned.kernels.layout import BLOCK, PREDICT, ROWS, SAMPLE, TRAIN, Entries, Job, Layer, Rule, Scratch, Units
+from thinned.kernels.losses import LOSSES, TAKE_LABELS
 from thinned.kernels.masks import drop_threshold, noise_gain
 from thinned.kernels.records import tabulate
 from thinned.kernels.rows import CheckedRows
@@ -18,15 +18,13 @@ from thinned.kernels.team import run_team
 from thinned.kernels.tiles import Tiles, aligned_zeros, ceil_div
 from thinned.kernels.vector import LINE, WIDE
 
-LOSSES = {"squared": layout.SQUARED_ERROR, "binary": layout.BINARY_ENTROPY, "softmax": layout.SOFTMAX_ENTROPY}
-
 _LISTED_WIDTH, _LISTED_SHARE = 2048, 0.04  # sparse input that is wider, or emptier, is never spread out into dense rows
 _PREDICTION_BATCH = 256
 # Work is counted in weights × rows.
 _WORK_PER_CALL = 2**34  # a fraction of a second, so that Ctrl-C stays live
 _WORK_PER_BATCH, _WORK_PER_START = 2**23, 2**25  # what pays for one more thread's barriers, and for starting it
 _ROWS_PER_UPDATE = 24  # whose products cost as much as a step of SGD; Adam costs twice that
-_NO_RULE = Rule(False, 0.0, 0.0, 0.0, 0.0, 0.0, False)
+_NO_RULE = Rule(adam=False, momentum=0.0, beta_2=0.0, l2=0.0, weight_decay=0.0, l1=0.0, lazy=False)
 _NO_RATES = np.empty(0)
 
 
@@ -72,7 +70,8 @@ def _entries(n_starts: int, n_entries: int, n_inputs: int) -> Entries:
 
 
 def _scratch(batch_size: int, n_units: int) -> Scratch:
-    n_words, n_slots = ceil_div(batch_size, BLOCK), BLOCK if batch_size else 0
+    n_words = ceil_div(batch_size, BLOCK)
+    n_slots = BLOCK if batch_size else 0
     n_positions = BLOCK * (batch_size + ROWS * n_words)
     return Scratch(
         noise=aligned_zeros(n_units + BLOCK),
@@ -81,14 +80,21 @@ def _scratch(batch_size: int, n_units: int) -> Scratch:
         bounds=np.zeros(n_words * BLOCK + 1, np.int64),
         examples=np.zeros(n_positions, np.uint32),
         values=aligned_zeros(n_positions),
-        gradients=aligned_zeros(n_positions),
-        partial=aligned_zeros(n_slots, WIDE),
+        listed_gradients=aligned_zeros(n_positions),
+        weight_gradients=aligned_zeros(n_slots, WIDE),
         transposed=aligned_zeros(WIDE, n_slots),
-        by_example=aligned_zeros(batch_size + ROWS, BLOCK),
+        dense_gradients=aligned_zeros(batch_size + ROWS, BLOCK),
     )
 
 
 _NO_ENTRIES = _entries(0, 0, 0)
+
+
+def _checked_order(data: CheckedRows, rows: RowNumbers) -> RowNumbers:
+    order = np.array(rows, np.int64)
+    if len(order) and order.view(np.uint64).max() >= data.n_rows:  # a negative number counts as huge
+        raise IndexError(f"row numbers must be from 0 to {data.n_rows - 1}")
+    return order
 
 
 class Workspace:
@@ -109,15 +115,15 @@ class Workspace:
     ) -> None:
         if any(below.n_outputs != above.n_inputs for below, above in pairwise(tiles)):
             raise ValueError(f"layers of shapes {[(t.n_inputs, t.n_outputs) for t in tiles]} do not connect")
-        self._batch_size, capacity = batch_size, max(ceil_div(batch_size, BLOCK) * BLOCK, _PREDICTION_BATCH)
+        self._batch_size = batch_size
+        capacity = max(ceil_div(batch_size, BLOCK) * BLOCK, _PREDICTION_BATCH)
         self._n_weights = sum(layer.n_inputs * max(layer.n_outputs, LINE) for layer in tiles)
+        trains = batch_size > 0
         levels = [
-            _units(level, layer.n_inputs, activation, on, capacity, level > 0 and batch_size > 0)
-            for level, (layer, on) in enumerate(zip(tiles, noise, strict=True), first_level)
+            _units(level, layer.n_inputs, activation, its_noise, capacity, with_deltas=trains and level > 0)
+            for level, (layer, its_noise) in enumerate(zip(tiles, noise, strict=True), first_level)
         ]
-        levels.append(
-            _units(first_level + len(tiles), tiles[-1].n_outputs, "identity", Noise(), capacity, batch_size > 0)
-        )
+        levels.append(_units(first_level + len(tiles), tiles[-1].n_outputs, "identity", Noise(), capacity, trains))
         levels[-1].survivors[:] = ~np.uint64(0)  # outputs are never thinned, and any may have a delta
         self._layers = [
             Layer(
@@ -127,7 +133,7 @@ class Workspace:
                 bias=layer.bias,
                 scale=layer.scale,
                 squares=aligned_zeros(ceil_div(layer.n_inputs, BLOCK), len(layer.scale)),
-                rate_factor=float(learning_rates[level] if batch_size else 0),
+                rate_factor=float(learning_rates[level] if trains else 0),
                 max_norm=float(max_norm if max_norm and layer is not tiles[-1] else 0),
             )
             for level, layer in enumerate(tiles)
@@ -136,10 +142,10 @@ class Workspace:
         self._scratch: list[Scratch] = []
 
     def outputs(
-        self, data: CheckedRows, rows: NDArray[np.int64] | None = None, n_threads: int = 1, seed: int | None = None
+        self, data: CheckedRows, rows: RowNumbers | None = None, n_threads: int = 1, seed: int | None = None
     ) -> Floats:
         """The last layer's sums: with dropout off or, given a seed, from the one thinned net that it stands for."""
-        order = np.arange(data.n_rows, dtype=np.int64) if rows is None else self._checked_order(data, rows)
+        order = np.arange(data.n_rows, dtype=np.int64) if rows is None else _checked_order(data, rows)
         results = np.empty((len(order), self._layers[-1].above.size), np.float32)
         mode, key = (PREDICT, np.uint64(0)) if seed is None else (SAMPLE, np.uint64(seed))
         chunk = _PREDICTION_BATCH * ceil_div(_WORK_PER_CALL, self._n_weights * _PREDICTION_BATCH)
@@ -152,8 +158,8 @@ class Workspace:
     def train(
         self,
         data: CheckedRows,
-        rows: NDArray[np.int64],
-        schedule: NDArray[np.float64],
+        rows: RowNumbers,
+        schedule: Doubles,
         loss: str,
         rule: Rule,
         seed: int,
@@ -161,42 +167,40 @@ class Workspace:
         n_threads: int,
     ) -> Floats:
         """Take a step for each batch of rows, at `schedule` times the learning rates. Returns each row's loss."""
-        order, top = self._checked_order(data, rows), self._layers[-1]
+        order = _checked_order(data, rows)
+        top = self._layers[-1]
         if len(schedule) != ceil_div(len(order), self._batch_size):
             raise ValueError(f"{len(order)} rows in batches of {self._batch_size} do not make {len(schedule)} steps")
-        fits = data.arrays.targets.shape == (data.n_rows, top.above.size)
-        if not (0 < data.n_classes <= top.above.size if loss == "softmax" else fits):
+        labels_fit = 0 < data.n_classes <= top.above.size
+        targets_fit = data.arrays.targets.shape == (data.n_rows, top.above.size)
+        if not (labels_fit if loss in TAKE_LABELS else targets_fit):
             raise ValueError(f"the targets do not suit a net with {top.above.size} outputs")
         if not len(top.weights.variance if rule.adam else top.weights.velocity):
             raise ValueError("these layers have no room for the optimiser's moments")
-        losses, rates = np.empty((len(order), 1), np.float32), np.array(schedule, np.float64)
+        losses = np.empty((len(order), 1), np.float32)
+        rates = np.array(schedule, np.float64)
         job = Job(TRAIN, order, self._batch_size, np.uint64(seed), first_step, LOSSES[loss], rates, losses, n_threads)
         self._run(data, rule, job)
         return losses[:, 0]
 
-    @staticmethod
-    def _checked_order(data: CheckedRows, rows: NDArray[np.int64]) -> NDArray[np.int64]:
-        order = np.array(rows, np.int64)
-        if len(order) and order.view(np.uint64).max() >= data.n_rows:  # a negative number counts as huge
-            raise IndexError(f"row numbers must be from 0 to {data.n_rows - 1}")
-        return order
-
     def _run(self, data: CheckedRows, rule: Rule, job: Job) -> None:
-        first, batch_size = self._layers[0], min(job.batch_size, len(job.order))
-        if data.n_columns != first.below.size:
-            raise ValueError(f"X has {data.n_columns} columns, but the net takes {first.below.size}")
+        n_inputs = self._layers[0].below.size
+        if data.n_columns != n_inputs:
+            raise ValueError(f"X has {data.n_columns} columns, but the net takes {n_inputs}")
+        batch_size = min(job.batch_size, len(job.order))
         entries = _NO_ENTRIES
-        n_entries = len(data.arrays.data)
-        if data.is_sparse and (
-            data.n_columns > _LISTED_WIDTH or n_entries < _LISTED_SHARE * data.n_rows * data.n_columns
-        ):
-            entries = _entries(batch_size + 1, batch_size * data.longest_row + 1, data.n_columns * (job.mode == TRAIN))
+        is_mostly_empty = len(data.arrays.data) < _LISTED_SHARE * data.n_rows * data.n_columns
+        if data.is_sparse and (data.n_columns > _LISTED_WIDTH or is_mostly_empty):
+            entries = _entries(batch_size + 1, batch_size * data.longest_row + 1, n_inputs if job.mode == TRAIN else 0)
         elif rule.lazy:
             raise ValueError("lazy updates need wide sparse input")
-        work = self._n_weights * (batch_size + _ROWS_PER_UPDATE * (job.mode == TRAIN) * (1 + rule.adam))
-        useful = work * min(1 / _WORK_PER_BATCH, ceil_div(len(job.order), job.batch_size) / _WORK_PER_START)
-        n_threads = max(1, min(job.n_threads, int(useful)))
+        work = self._n_weights * batch_size
+        if job.mode == TRAIN:
+            work += self._n_weights * _ROWS_PER_UPDATE * (2 if rule.adam else 1)
+        n_useful = work * min(1 / _WORK_PER_BATCH, ceil_div(len(job.order), job.batch_size) / _WORK_PER_START)
+        n_threads = max(1, min(job.n_threads, int(n_useful)))
         while len(self._scratch) < n_threads:
             self._scratch.append(_scratch(self._batch_size, max(layer.below.size for layer in self._layers)))
-        shared = (entries[:], data.arrays[:], rule[:], (*job[:-1], n_threads))
-        run_team(n_threads, lambda board, member: program.run(self._table, (*shared, self._scratch[member][:]), board))
+        shared = (tuple(entries), tuple(data.arrays), tuple(rule), tuple(job._replace(n_threads=n_threads)))
+        arguments = [(*shared, tuple(scratch)) for scratch in self._scratch]
+        run_team(n_threads, lambda counters, member: program.run(self._table, arguments[member], counters))
