@@ -62,6 +62,7 @@ def plan_update(rule: Rule, rate: float, step: int, strength: float, lazy_scale:
 
 @inline
 def prefetch_state(state: Parameters, start: Position, n_lanes: int, update: Update) -> None:
+    """Start to fetch the weights and moments that an update of those lanes will read."""
     for lane in range(0, n_lanes, _PAIR):
         at = (start[0], start[1], start[2] + lane)
         prefetch_to_l1(state.values, at, zeros(_PAIR))

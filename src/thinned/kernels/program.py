@@ -42,7 +42,7 @@ def _phase(number: int, depth: int) -> tuple[int, int]:
 
 @inline
 def _cut(kind: int, layer: Layer, level: int, depth: int, csr: bool, size: int, threads: int) -> tuple[int, int]:
-    """How many chunks a phase has, and how many parts each of them. A task is one part of one chunk.
+    """The number of chunks in a phase, and of parts in each chunk. A task is one part of one chunk.
 
     phase           a chunk is                        its parts divide
     input, output   the batch                         the examples

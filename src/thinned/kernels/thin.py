@@ -13,6 +13,7 @@ _AHEAD = 2  # rows to prefetch, as shuffled ones come from all over the memory
 
 @inline
 def _noise_key(batch: Batch, level: int, example: int) -> u64:
+    """The key of an example's noise. Outside training, all examples share that of the first."""
     return example_key(batch.seed, batch.step, level, example if batch.mode == TRAIN else 0)
 
 
