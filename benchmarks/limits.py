@@ -39,7 +39,7 @@ def bandwidth(n_bytes: int) -> float:
     n_threads = thread_count(None)
     parts, n_passes = np.ones((n_threads, n_bytes // 4 // n_threads), np.float32), 2**30 // n_bytes + 1
 
-    def rescale(board: object, member: int) -> None:
+    def rescale(counters: object, member: int) -> None:
         _rescale(parts[member], n_passes)
 
     return 2 * n_bytes * n_passes / min(seconds(lambda: run_team(n_threads, rescale)) for _ in range(3))

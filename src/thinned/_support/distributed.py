@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from thinned._support.types import Json
-
 T = TypeVar("T")
 
 _TIMEOUT_VARIABLE, _TIMEOUT_SECONDS = "THINNED_RANK_TIMEOUT", 60
@@ -57,7 +55,7 @@ def check_same_fit(description: Mapping[str, object]) -> None:
             f"under a process group all ranks fit together, but rank {absent[0]} did not call fit in time. "
             f"{_LOCAL_ADVICE}; to wait for over {_timeout():g} s, set {_TIMEOUT_VARIABLE}"
         )
-    descriptions: list[Json] = [{}] * n_ranks()
+    descriptions: list[dict[str, Any]] = [{}] * n_ranks()
     _group().all_gather_object(descriptions, dict(description))
     for other, theirs in enumerate(descriptions):
         if differences := [name for name, value in descriptions[0].items() if theirs.get(name) != value]:

@@ -17,6 +17,7 @@ Doubles = NDArray[np.float64]
 RowNumbers = NDArray[np.int64]
 Arrays = dict[str, np.ndarray]  # as a model file holds them
 Json = dict[str, Any]
+SettingValues = dict[str, Any]  # an estimator's settings, by name
 PathLike = str | os.PathLike[str]
 RandomState = int | np.random.Generator | np.random.RandomState | None
 

@@ -33,7 +33,6 @@ from thinned.report import diagnose
 from thinned.report.diagnosis import held_out_network
 
 _MOST_COLUMNS_LISTED = 60
-_MOST_NUMBERED_CLASSES = 20
 _SHOWN = (
     "hidden_layer_sizes",
     "dropout",

@@ -6,19 +6,18 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from thinned import DenoisingAutoencoder, DropoutClassifier
 from thinned._support.files import replacing
-from thinned._support.types import Json, Matrix
+from thinned._support.types import Json, Matrix, SettingValues
 from thinned.report import scores
 
 T = TypeVar("T")
 Estimator = TypeVar("Estimator", DropoutClassifier, DenoisingAutoencoder)
-Parameters = dict[str, Any]  # of an estimator
 
 _QUICK_ROWS, _QUICK_UNITS = 1000, 128
 
@@ -61,7 +60,7 @@ class Lab:
     data: Path | None
     output: Path
     scale: str
-    settings: Parameters
+    settings: SettingValues
     log: Callable[[str], None]
 
     def by_scale(self, quick: T, laptop: T, full: T) -> T:
@@ -73,13 +72,13 @@ class Lab:
             return split
         return Split(*(part[:: max(part.shape[0] // _QUICK_ROWS, 1)] for part in split))
 
-    def autoencoder(self, X: Matrix, parameters: Parameters) -> DenoisingAutoencoder:
+    def autoencoder(self, X: Matrix, parameters: SettingValues) -> DenoisingAutoencoder:
         """Fitted with a checkpoint, which stays: the next start finds the work done."""
         model = self._estimator(DenoisingAutoencoder, parameters)
         return model.set_params(checkpoint=self._path(model, X, None, ".checkpoint")).fit(X)
 
     def measure(
-        self, label: str, parameters: Parameters, split: Split, take: Measurement = errors, watch: bool = False
+        self, label: str, parameters: SettingValues, split: Split, take: Measurement = errors, watch: bool = False
     ) -> Json:
         """What `take` makes of a fitted classifier; only that is kept. `watch` records each epoch's test error."""
         model = self._estimator(DropoutClassifier, parameters)
@@ -95,10 +94,10 @@ class Lab:
             self.log(f"{label}: {time.perf_counter() - began:.0f} s")
         return json.loads(path.read_text())
 
-    def _estimator(self, kind: type[Estimator], parameters: Parameters) -> Estimator:
+    def _estimator(self, kind: type[Estimator], parameters: SettingValues) -> Estimator:
         """No regulariser and no early stopping, but for what is asked. A quick run shrinks the net."""
-        unregularized: Parameters = {"dropout": 0.0, "input_dropout": 0.0, "weight_decay": 0.0}
-        plain: Parameters = {"early_stopping": False, "random_state": 0, "preprocess": None, "batch_size": 128}
+        unregularized: SettingValues = {"dropout": 0.0, "input_dropout": 0.0, "weight_decay": 0.0}
+        plain: SettingValues = {"early_stopping": False, "random_state": 0, "preprocess": None, "batch_size": 128}
         chosen = unregularized | plain | self.settings | parameters
         if self.scale == "quick" and chosen.get("network") is None:
             chosen["hidden_layer_sizes"] = tuple(min(size, _QUICK_UNITS) for size in chosen["hidden_layer_sizes"])

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 
-from thinned.paper.lab import Lab, Parameters
+from thinned._support.types import SettingValues
+from thinned.paper.lab import Lab
 
-DROPOUT: Parameters = {"dropout": 0.5, "input_dropout": 0.2}
-MAX_NORM: Parameters = {"max_norm": 2.0}
+DROPOUT: SettingValues = {"dropout": 0.5, "input_dropout": 0.2}
+MAX_NORM: SettingValues = {"max_norm": 2.0}
 FULL_EPOCHS = 2133  # the paper's million updates, on 60,000 rows in batches of 128
 
 
-def sgd(hidden: Sequence[int], rate: float = 0.1) -> Parameters:
+def sgd(hidden: Sequence[int], rate: float = 0.1) -> SettingValues:
     """High momentum, a short warm-up and a linear decay. The output layer learns at a tenth of the rate."""
     return {
         "hidden_layer_sizes": tuple(hidden),
@@ -20,6 +21,6 @@ def sgd(hidden: Sequence[int], rate: float = 0.1) -> Parameters:
     }
 
 
-def epochs(lab: Lab, laptop: int, full: int = FULL_EPOCHS) -> Parameters:
+def epochs(lab: Lab, laptop: int, full: int = FULL_EPOCHS) -> SettingValues:
     count = lab.by_scale(3, laptop, full)
     return {"max_iter": count, "warmup": min(2 / count, 0.2)}

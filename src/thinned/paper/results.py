@@ -6,15 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from thinned import ConvNet
+from thinned._support.types import SettingValues
 from thinned.paper import pictures, sounds, texts
-from thinned.paper.lab import Lab, Outcome, Parameters, Split
+from thinned.paper.lab import Lab, Outcome, Split
 from thinned.paper.recipes import DROPOUT, MAX_NORM, epochs, sgd
 
 
 class Trial(NamedTuple):
     label: str
     paper: float | None  # its test error, in per cent
-    parameters: Parameters
+    parameters: SettingValues
     seeds: int = 1
 
 
@@ -37,7 +38,7 @@ def _table(lab: Lab, split: Split, rows: Sequence[Trial], note: str, top5: float
 def mnist(lab: Lab) -> Outcome:
     both = DROPOUT | MAX_NORM
     # With Adam, since logistic units barely move under SGD in so few epochs.
-    logistic: Parameters = {"activation": "logistic", "learning_rate_init": 0.002, "schedule": "linear"}
+    logistic: SettingValues = {"activation": "logistic", "learning_rate_init": 0.002, "schedule": "linear"}
     narrow, deep = logistic | {"hidden_layer_sizes": (800,) * 2}, logistic | {"hidden_layer_sizes": (1024,) * 3}
     rows = [
         Trial("plain, 2×800 logistic", 1.60, narrow | epochs(lab, 15)),
@@ -87,15 +88,15 @@ def pretraining(lab: Lab) -> Outcome:
 
 def _convolutional(lab: Lab, split: Split, papers: Sequence[float], n_epochs: int, preprocess: str | None) -> Outcome:
     channels, width = lab.by_scale(((8, 16, 32), 64), ((32, 48, 96), 1024), ((96, 128, 256), 2048))
-    net: Parameters = {
+    net: SettingValues = {
         "network": ConvNet(channels, kernel=5, pooling=3, dense=(width, width)),
         "preprocess": preprocess,
     }
     # In short runs, Adam gets the nets with dropout much further than the paper's SGD does.
-    adam: Parameters = {"learning_rate_init": 0.0015}
-    momentum: Parameters = {"solver": "sgd", "learning_rate_init": 0.03, "momentum": 0.95}
+    adam: SettingValues = {"learning_rate_init": 0.0015}
+    momentum: SettingValues = {"solver": "sgd", "learning_rate_init": 0.03, "momentum": 0.95}
     net |= lab.by_scale(adam, adam, momentum) | {"schedule": "linear", "max_norm": 4.0} | epochs(lab, n_epochs, 500)
-    variants: dict[str, Parameters] = {
+    variants: dict[str, SettingValues] = {
         "no dropout": {},
         "in dense layers": {"dropout": (0, 0, 0.5, 0.5, 0.5)},
         "in all layers": {"input_dropout": 0.1, "dropout": (0.25, 0.25, 0.5, 0.5, 0.5)},
@@ -120,7 +121,7 @@ def imagenet(lab: Lab) -> Outcome:
     side, shrink = lab.by_scale((64, 8), (112, 2), (224, 1))
     channels, dense = ([size // shrink for size in sizes] for sizes in ((96, 256, 384, 384, 256), (4096, 4096)))
     alexnet = ConvNet(channels, kernel=(11, 5, 3, 3, 3), stride=(4, 1, 1, 1, 1), pooling=(3, 3, 1, 1, 3), dense=dense)
-    net: Parameters = {"network": alexnet, "dropout": (0, 0, 0, 0, 0, 0.5, 0.5), "preprocess": "auto", "l2": 2.5e-4}
+    net: SettingValues = {"network": alexnet, "dropout": (0, 0, 0, 0, 0, 0.5, 0.5), "preprocess": "auto", "l2": 2.5e-4}
     net |= {"solver": "sgd", "learning_rate_init": 0.01} | epochs(lab, 10, 90)
     note = f"AlexNet at 1/{shrink} width on centre crops of {side} pixels, "
     note += "without its augmentation and response normalisation."

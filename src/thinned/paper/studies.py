@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from thinned import DenoisingAutoencoder, DropoutClassifier
-from thinned._support.types import Json
-from thinned.paper.lab import Lab, Outcome, Parameters, Split, errors
+from thinned._support.types import Json, SettingValues
+from thinned.paper.lab import Lab, Outcome, Split, errors
 from thinned.paper.pictures import read_mnist
 from thinned.paper.recipes import DROPOUT, MAX_NORM, epochs, sgd
 from thinned.report import co_adaptation, layer_statistics, plots
 
-_VARIANTS: dict[str, Parameters] = {"no dropout": {}, "dropout": DROPOUT}
+_VARIANTS: dict[str, SettingValues] = {"no dropout": {}, "dropout": DROPOUT}
 _ERROR = "test error, %"
 
 

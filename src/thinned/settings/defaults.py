@@ -3,17 +3,16 @@
 import math
 import warnings
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from thinned._support.types import SettingValues
 from thinned.nets.activations import has_kernel
 from thinned.nets.convnet import ConvNet
 from thinned.settings.declarations import Settings
 from thinned.settings.recipe import Recipe
 from thinned.settings.values import is_auto, is_list
-
-SettingValues = dict[str, Any]  # by name
 
 _FEWEST_TO_VALIDATE = 30
 _MOST_FOR_FOLDS = 100_000

@@ -4,19 +4,16 @@ It takes addresses, because viewing two tensors as arrays costs more than thinni
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core.base import BaseContext
-from numba.extending import intrinsic
 
 from thinned.kernels.elementary import bits_from_float, float_from_bits
-from thinned.kernels.jit import inline, kernel
+from thinned.kernels.intrinsics import Call, llvm_code
+from thinned.kernels.jit import f32, inline, kernel
 from thinned.kernels.masks import noise_factor, subkey
 
-f32 = np.float32
 u16 = np.uint16
 u32 = np.uint32
 Element = np.float32 | np.float64 | np.uint16 | float
@@ -24,14 +21,9 @@ Element = np.float32 | np.float64 | np.uint16 | float
 NoiseArguments = tuple[int, int, int, int, int, float, bool]
 
 
-@intrinsic
-def _pointer(typing_context: object, address: types.Integer, element: types.Number) -> tuple[object, Callable]:
-    pointer = types.CPointer(element)
-
-    def generate(context: BaseContext, builder: ir.IRBuilder, signature: object, arguments: list[ir.Value]) -> ir.Value:
-        return builder.inttoptr(arguments[0], context.get_value_type(pointer))
-
-    return pointer(address, element), generate
+@llvm_code(returns=lambda address, element: types.CPointer(element))
+def _pointer(call: Call, address: ir.Value, element: ir.Value) -> ir.Value:
+    return call.builder.inttoptr(address, call.context.get_value_type(call.signature.return_type))
 
 
 @inline

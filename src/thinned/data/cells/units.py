@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 DURATION = "[seconds]"  # times of day and lengths of time, such as 20:24 and 2h 50m
-COUNT = "[ones]"  # 300k and 1.2M
+_UNITLESS = "[ones]"  # 300k and 1.2M
 BARE = "[none]"  # a cell with a unit, a flag or a bound is a gap: models of format version 1 learnt it so
 
 _MULTIPLES = {"k": 1e3, "thousand": 1e3, "m": 1e6, "mn": 1e6, "million": 1e6, "b": 1e9, "bn": 1e9, "billion": 1e9}
 _MULTIPLES |= {"lakh": 1e5, "lac": 1e5, "cr": 1e7, "crore": 1e7}
 _SIZES = (
-    {COUNT: 1, **_MULTIPLES},
+    {_UNITLESS: 1, **_MULTIPLES},
     {"mg": 1e-3, "g": 1, "gram": 1, "kg": 1e3, "t": 1e6, "oz": 28.349523125, "lb": 453.59237},
     {"mm": 1e-3, "cm": 1e-2, "m": 1, "km": 1e3, "in": 0.0254, "ft": 0.3048, "mi": 1609.344, "mile": 1609.344},
     {"ml": 1e-3, "cc": 1e-3, "cl": 1e-2, "l": 1},
@@ -34,7 +34,7 @@ def choose_unit(units: Sequence[str], n_cells: int) -> str | None:
     are_multiples = sum(counts[unit] for unit in _MULTIPLES) > 0.9 * len(units)
     could_be_flag_or_unit = counts.keys() & _MULTIPLES in ({"m"}, {"b"}) or n_usual == n_cells
     if are_multiples and not could_be_flag_or_unit:
-        return COUNT
+        return _UNITLESS
     return usual if len(units) > n_cells / 2 else None
 
 
