@@ -43,6 +43,7 @@ def test_classification_from_file_to_predictions(thinned):
     assert all(
         part in output for part in ("Task: classification", "city", "one-hot", "Test, on 200 rows", "Verdict: good fit")
     )
+    assert all(part in output for part in ("ROC AUC", "average precision", "balanced accuracy", "Recall by class: "))
     assert "<h1>Good fit</h1>" in Path("r.html").read_text("utf-8")
     thinned("predict m new.csv -o out.csv --id id --coverage 0.9")
     written, new = pd.read_csv("out.csv"), pd.read_csv("new.csv")

@@ -10,8 +10,10 @@ from thinned.cli.inputs import read_predictive_model, read_test_set
 from thinned.estimators import SupervisedEstimator
 from thinned.estimators.loading import as_estimator
 from thinned.report import scores
+from thinned.report.class_scores import recalls, without_recalls
 
-_PERCENTAGES = ("accuracy", "error", "top5_error", "label_error")
+_PERCENTAGES = ("accuracy", "error", "top5_error", "label_error", "balanced_accuracy")
+_MOST_RECALLS_SHOWN = 10
 
 
 def run(options: argparse.Namespace) -> None:
@@ -28,11 +30,15 @@ def say_scores(title: str, model: SupervisedEstimator, X: Inputs, y: Outputs) ->
 
     found = scores(model, X, y)
     n_rows = found.pop("rows")
-    names = {"top5_error": "top-5 error", "rmse": "RMSE", "mae": "MAE", "r2": "R2"}
+    names = {"top5_error": "top-5 error", "rmse": "RMSE", "mae": "MAE", "r2": "R2", "roc_auc": "ROC AUC"}
     if "top5_error" in found:
         names["error"] = "top-1 error"
     parts = (
         f"{names.get(name, name.replace('_', ' '))} {value:{'.2%' if name in _PERCENTAGES else '.5g'}}"
-        for name, value in found.items()
+        for name, value in without_recalls(found).items()
+        if not math.isnan(value)
     )
     say(f"{title}, on {n_rows:,} rows: {', '.join(parts)}.")
+    if listed := [f"{value:.1%} for {name}" for name, value in recalls(found).items()]:
+        which = "by class" if len(listed) <= _MOST_RECALLS_SHOWN else f"of the worst {_MOST_RECALLS_SHOWN} classes"
+        say(f"Recall {which}: {', '.join(listed[:_MOST_RECALLS_SHOWN])}.")

@@ -11,6 +11,7 @@ from thinned._support.types import Doubles, Inputs, Matrix, Outputs
 from thinned.estimators import SupervisedEstimator
 from thinned.model import Model
 from thinned.model.targets import Classes
+from thinned.report.class_scores import class_scores
 from thinned.training.encoding import check_same_rows
 
 
@@ -68,13 +69,18 @@ def scores(model: SupervisedEstimator, X: Inputs, y: Outputs) -> dict[str, float
         The rows to predict.
     y : array-like of shape (rows,) or (rows, outputs)
         Their true labels or values. A label that the model has never seen counts as an error, and is left out of the
-        log loss.
+        log loss and of the scores by class.
 
     Returns
     -------
     dict
         ``rows``. For a classifier, ``accuracy``, ``error`` and ``log_loss``, with ``top5_error`` above five classes or
         ``label_error`` for a multilabel target. For a regressor, ``rmse``, ``mae`` and ``r2``.
+
+        A classifier also has scores by class: ``recall_<label>`` for each; their mean ``balanced_accuracy``, unless it
+        is multilabel; and, for up to 100 classes, ``roc_auc`` and ``average_precision``. Those two are averaged over
+        the classes, each against the rest. With just two classes, they are for the label 1 if the labels are 0 and 1,
+        and otherwise for the rarer one in y. A score that y cannot give is NaN.
 
     Examples
     --------
@@ -112,4 +118,5 @@ def summarize(evaluation: Evaluation) -> dict[str, float]:
         "error": (n_rows - n_right) / n_rows,
         **extra,
         "log_loss": evaluation.loss,
+        **class_scores(targets, truth > 0, predictions),
     }

@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from thinned.model.targets import Classes
 from thinned.report import plots
+from thinned.report.class_scores import class_names, recalls
 from thinned.report.findings import Findings
 
 _MOST_LISTED = 100
@@ -139,18 +140,10 @@ def _first_layer_images(findings: Findings) -> np.ndarray | None:
     return images.reshape(-1, 1, side, side)
 
 
-def _classes(findings: Findings) -> list[tuple[object, int, float]]:
+def _classes(findings: Findings) -> list[tuple[str, int, float]]:
     """Each class's label, held-out rows and recall, worst first."""
-    targets, predictions, truth = (
-        findings.evaluation.model.targets,
-        findings.evaluation.predictions,
-        findings.evaluation.truth,
-    )
+    targets = findings.evaluation.model.targets
     if not isinstance(targets, Classes):
         return []
-    chosen = (
-        predictions > 0.5 if targets.is_multilabel else predictions.argmax(axis=1)[:, None] == np.arange(truth.shape[1])
-    )
-    labels = targets.names if targets.is_multilabel and targets.names else targets.classes
-    rows = zip(labels, truth.sum(axis=0), (chosen * truth).sum(axis=0), strict=True)
-    return sorted(((label, int(count), found / count) for label, count, found in rows if count), key=lambda row: row[2])
+    counts = dict(zip(class_names(targets), findings.evaluation.truth.sum(axis=0), strict=True))
+    return [(name, int(counts[name]), recall) for name, recall in recalls(findings.scores).items()]

@@ -44,6 +44,9 @@ def judge(model: SupervisedEstimator, evaluation: Evaluation, training_loss: flo
         signs.append("Training rows are fitted over ten times as closely as new ones: the net has memorised them.")
     if factor < 1 and gain > _OVERCONFIDENT and gap > _WIDE_GAP * constant:
         signs.append(f"The net is overconfident: softening its predictions would cut the held-out loss by {gain:.0%}.")
+    is_useless = held_out > 0.98 * constant
+    if is_useless and training_loss < 0.5 * constant and gap > _WIDE_GAP * constant:
+        signs.append("The net fits its training rows, yet on new ones it is no better than a constant.")
     if signs:
         return Verdict("overfitting", evidence + signs, _restrain(model.recipe_, is_regressor))
     if held_out > 0.02 * constant and training_loss > 0.5 * held_out:
@@ -51,7 +54,7 @@ def judge(model: SupervisedEstimator, evaluation: Evaluation, training_loss: flo
         if room > _ROOM_LEFT:
             sign = f"There is more to learn: a correction fitted on held-out rows cuts the loss by {room:.0%}."
             return Verdict("underfitting", [*evidence, sign], _release(model))
-    if held_out > 0.98 * constant:
+    if is_useless:
         return Verdict(
             "underfitting",
             [*evidence, "The net is no better than a constant; X may not hold what predicts y."],
