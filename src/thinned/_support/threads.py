@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
@@ -38,6 +38,10 @@ def wait_for(is_ready_within: Callable[[float], bool]) -> None:
     """Repeat a wait that takes a timeout until it succeeds. On Windows, Ctrl-C cannot end a wait without one."""
     while not is_ready_within(_WAKE_SECONDS):
         pass
+
+
+def wait_for_futures(futures: Sequence[Future]) -> None:
+    wait_for(lambda seconds: not wait(futures, seconds).not_done)
 
 
 def run_together(
@@ -89,7 +93,7 @@ def one_ahead(items: Iterator[T]) -> Iterator[Iterator[T]]:
     def made_ahead(pool: ThreadPoolExecutor) -> Iterator[T]:
         coming = pool.submit(next, items, None)
         while True:
-            wait_for(lambda seconds: not wait([coming], seconds).not_done)  # noqa: B023 (called at once)
+            wait_for_futures([coming])
             if (item := coming.result()) is None:
                 return
             coming = pool.submit(next, items, None)

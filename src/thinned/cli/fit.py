@@ -157,11 +157,9 @@ def _assess(model: SupervisedEstimator, X: FileInputs, y: FileOutputs, options: 
     training = X, y
     if options.test:
         X_held, y_held = read_test_set(model.model_, options.test, options.target, options)
-        say_scores("Test", model, X_held, y_held)
     elif found := held_out_network(model):
         model, rows = found
         X_held, y_held = take_rows(X, rows), take_rows(y, rows)
-        say_scores("Validation", model, X_held, y_held)
         others = np.setdiff1d(np.arange(len(y)), rows)
         training = (take_rows(X, others), take_rows(y, others)) if options.compare else training
     elif options.report:
@@ -169,6 +167,7 @@ def _assess(model: SupervisedEstimator, X: FileInputs, y: FileOutputs, options: 
     else:
         return
     diagnosis = diagnose(model, X_held, y_held, compare=training if options.compare else None)
+    say_scores("Test" if options.test else "Validation", diagnosis.scores)
     advice = f" Try {as_options(diagnosis.settings)}" if diagnosis.settings else ""
     say(f"Verdict: {diagnosis.verdict}. {diagnosis.evidence[0]}{advice}")
     if options.report:

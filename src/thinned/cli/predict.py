@@ -48,9 +48,8 @@ def _answers(model: Model, X: FileInputs, kept: pd.DataFrame, coverage: float | 
 
 def _labels(model: Model, targets: Classes, X: Matrix, coverage: float | None) -> dict[str, np.ndarray]:
     probabilities = model.predict(X)
-    names, labels = targets.classes, targets.labels(probabilities)
+    names, labels = targets.column_labels, targets.labels(probabilities)
     if targets.is_multilabel:
-        names = np.array(targets.names or names)
         columns = {f"prediction_{name}": column for name, column in zip(names, labels.T, strict=True)}
     else:
         columns = {"prediction": labels}

@@ -11,9 +11,13 @@ KINDS = ("number", "category", "date", "text", "ignore")
 ColumnTypes = Mapping[Any, str]  # kinds, by a column's position or its name, which may be of any type
 
 
+def caseless(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
 def fold(text: str) -> str:
     """The form in which names and categories are compared: no letter case, and no spaces but single inner ones."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return " ".join(caseless(text).split())
 
 
 def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[int]:

@@ -94,13 +94,6 @@ def take_rows(data: "Inputs | Outputs", rows: np.ndarray) -> Any:
     if sparse.issparse(table):
         return checked_csr(table)[rows]
     return table[rows] if hasattr(table, "shape") else np.asarray(table)[rows]
-    if isinstance(data, pa.Table | pa.Array | pa.ChunkedArray):
-        return data.take(rows)
-    if isinstance(data, list | tuple):
-        return [data[row] for row in rows]
-    if sparse.issparse(data):
-        return checked_csr(data)[rows]
-    return data[rows] if hasattr(data, "shape") else np.asarray(data)[rows]
 
 
 def take_columns(X: pd.DataFrame | pa.Table, positions: Sequence[int]) -> pd.DataFrame | pa.Table:

@@ -95,6 +95,11 @@ class Classes:
         numbers = self.numbers(array, "y")
         return numbers.astype(np.float32)[:, None] if self.n_outputs == 1 else numbers.astype(np.int32)
 
+    @property
+    def column_labels(self) -> np.ndarray:
+        """What each column of probabilities stands for: a class, or one of a multilabel y's named columns."""
+        return np.array(self.names) if self.is_multilabel and self.names else self.classes
+
     def numbers(self, labels: np.ndarray, source: str) -> NDArray[np.intp]:
         """Each label's position among the classes."""
         codes, distinct = pd.factorize(np.asarray(labels))

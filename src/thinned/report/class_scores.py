@@ -17,16 +17,12 @@ def class_scores(targets: Classes, truth: NDArray[np.bool_], probabilities: Doub
         actual, predicted = truth, probabilities > 0.5
     else:
         actual, predicted = truth.argmax(axis=1), probabilities.argmax(axis=1)
-    names = class_names(targets)
+    names = targets.column_labels.tolist()
     recall = metrics.recall_score(actual, predicted, labels=range(len(names)), average=None, zero_division=np.nan)
     found = _ranking_scores(targets, truth, probabilities) if len(names) <= _MOST_RANKED else {}
     if not targets.is_multilabel:
         found["balanced_accuracy"] = float(np.nanmean(recall))
     return found | {f"{_RECALL}{name}": float(value) for name, value in zip(names, recall, strict=True)}
-
-
-def class_names(targets: Classes) -> list[str]:
-    return list(map(str, targets.names if targets.is_multilabel and targets.names else targets.classes.tolist()))
 
 
 def recalls(scores: dict[str, float]) -> dict[str, float]:

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from thinned.model.targets import Classes
 from thinned.report import plots
-from thinned.report.class_scores import class_names, recalls
+from thinned.report.class_scores import recalls
 from thinned.report.findings import Findings
 
 _MOST_LISTED = 100
@@ -145,5 +145,6 @@ def _classes(findings: Findings) -> list[tuple[str, int, float]]:
     targets = findings.evaluation.model.targets
     if not isinstance(targets, Classes):
         return []
-    counts = dict(zip(class_names(targets), findings.evaluation.truth.sum(axis=0), strict=True))
+    names = map(str, targets.column_labels.tolist())
+    counts = dict(zip(names, findings.evaluation.truth.sum(axis=0), strict=True))
     return [(name, int(counts[name]), recall) for name, recall in recalls(findings.scores).items()]

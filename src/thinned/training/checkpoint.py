@@ -4,7 +4,7 @@ import hashlib
 import json
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Lock
@@ -14,7 +14,7 @@ from scipy import sparse
 
 from thinned._support import distributed
 from thinned._support.files import prefixed, read_container, under, write_container
-from thinned._support.threads import wait_for
+from thinned._support.threads import wait_for_futures
 from thinned._support.types import Arrays, Json, PathLike
 from thinned.settings.recipe import completed
 from thinned.training.run import Run
@@ -94,7 +94,7 @@ class Checkpoint:
             try:
                 yield observe
             finally:
-                wait_for(lambda seconds: not wait(writes, seconds).not_done)
+                wait_for_futures(writes)
         for write in writes:
             write.result()
 

@@ -32,7 +32,7 @@ def is_numbered_id(table: Table, j: int, numbers: np.ndarray) -> bool:
     """Only its name tells an ID from a year or a day counter, which are among the best of inputs."""
     name = table.label(j)
     is_named = is_named_like_id(name)
-    if name in ("column1", "Unnamed: 0") and len(numbers) >= _FEWEST_ROWS and _count_rows(numbers):
+    if name in ("column1", "Unnamed: 0") and len(numbers) >= _FEWEST_ROWS and _are_row_numbers(numbers):
         return True
     if not (is_named or name.lower().endswith("id")):
         return False
@@ -43,7 +43,7 @@ def is_numbered_id(table: Table, j: int, numbers: np.ndarray) -> bool:
     return (is_named or is_packed) and tells_rows_apart(table, j)
 
 
-def _count_rows(numbers: np.ndarray) -> bool:
+def _are_row_numbers(numbers: np.ndarray) -> bool:
     """From 0 or 1. Where files were joined, they start again now and then."""
     return bool(numbers[0] in (0, 1) and np.mean(np.diff(numbers) == 1) > 0.99)
 

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
 
+from thinned.data.names import caseless
+
 _CHINESE_AND_JAPANESE = "\u3040-\u30ff\u3400-\u9fff"
 # Those, Thai and Lao, Tibetan, Burmese and Khmer put no spaces between words.
 UNSPACED = f"{_CHINESE_AND_JAPANESE}\U00020000-\U0003ffff\u0e00-\u0eff\u0f00-\u0fff\u1000-\u109f\u1780-\u17ff"
@@ -19,7 +21,7 @@ def split_words(text: str) -> list[str]:
         return _ASCII_WORD.findall(text.lower())
     word_or_run, character = _patterns()
     words = []
-    for run, word in word_or_run.findall(_folded(text)):
+    for run, word in word_or_run.findall(caseless(text)):
         characters = character.findall(run)
         words += [word] if word else [*characters, *map("".join, pairwise(characters))]
     return words
@@ -27,14 +29,10 @@ def split_words(text: str) -> list[str]:
 
 def split_letters(text: str) -> list[str]:
     """Runs of letters, which end at any combining mark. The vocabularies of format version 1 are made of these."""
-    return _ASCII_WORD.findall(text.lower()) if text.isascii() else _LETTERS.findall(_folded(text))
+    return _ASCII_WORD.findall(text.lower()) if text.isascii() else _LETTERS.findall(caseless(text))
 
 
 SPLITTERS: dict[str, Callable[[str], list[str]]] = {"words": split_words, "letters": split_letters}
-
-
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
 
 
 @cache

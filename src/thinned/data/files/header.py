@@ -51,8 +51,8 @@ def find_header(rows: Sequence[Cells], request: Request, usual_width: int) -> He
     if cells[0] == "#" and len(cells) == usual_width + 1:  # as numpy.savetxt writes it
         cells = cells[1:]
     units = []
-    if start < len(rows) and Profile(below[1:]).are_units(rows[start]):
-        start, units, profile = start + 1, [start], Profile(below[1:])
+    if start < len(rows) and (further_below := Profile(below[1:])).are_units(rows[start]):
+        start, units, profile = start + 1, [start], further_below
     neighbours = [rows[i] for i in (top - 1, *units) if i >= 0 and _count_cells(rows[i]) > 1]
     names = _distinct(["", *cells] if _has_row_names(cells, rows[start:]) else _completed(cells, neighbours))
     return Header(names, cells, [i for i in range(top) if reach[i]], units, start, profile)
