@@ -7,7 +7,7 @@ from scipy import sparse
 
 from thinned.engines import Examples, make_engine, new_net
 from thinned.kernels.masks import training_noise
-from thinned.nets.losses import BinaryEntropy, SoftmaxEntropy, SquaredError
+from thinned.nets.losses import BinaryEntropy, GammaDeviance, Pinball, PoissonDeviance, SoftmaxEntropy, SquaredError
 from thinned.settings import Settings
 from thinned.settings.defaults import Problem, candidates
 
@@ -20,7 +20,18 @@ ACTIVATIONS = {
 }
 SEED = 1234
 
-LOSSES = {loss.name: loss() for loss in (SoftmaxEntropy, BinaryEntropy, SquaredError)}
+QUANTILE = 0.8
+LOSSES = {
+    loss.name: loss
+    for loss in (
+        SoftmaxEntropy(),
+        BinaryEntropy(),
+        SquaredError(),
+        Pinball(QUANTILE),
+        PoissonDeviance(),
+        GammaDeviance(),
+    )
+}
 
 
 def make_recipe(**settings):
@@ -41,8 +52,13 @@ def make_examples(n_rows, n_inputs, n_outputs, loss, density=None, seed=0):
         "softmax": random.integers(n_outputs, size=n_rows).astype(np.int32),
         "binary": random.integers(2, size=(n_rows, n_outputs)).astype(np.float32),
         "squared": random.normal(size=(n_rows, n_outputs)).astype(np.float32),
-    }[loss]
-    return Examples(X, targets, random.uniform(0.5, 1.5, n_rows).astype(np.float32), LOSSES[loss], n_outputs)
+    }
+    if loss not in targets:
+        amounts = (
+            random.poisson(1, (n_rows, n_outputs)) if loss == "poisson" else random.gamma(2, 0.5, (n_rows, n_outputs))
+        )
+        targets[loss] = amounts.astype(np.float32)
+    return Examples(X, targets[loss], random.uniform(0.5, 1.5, n_rows).astype(np.float32), LOSSES[loss], n_outputs)
 
 
 def schedule(recipe, data):
@@ -96,6 +112,14 @@ def _losses(loss, outputs, targets):
         return F.cross_entropy(outputs, targets.long(), reduction="none")
     if loss == "binary":
         return F.binary_cross_entropy_with_logits(outputs, targets.double(), reduction="none").sum(1)
+    if loss == "pinball":
+        return 2 * torch.maximum(QUANTILE * (targets - outputs), (QUANTILE - 1) * (targets - outputs)).mean(1)
+    if loss in ("poisson", "gamma"):  # a deviance is twice the log-likelihood that a perfect prediction would gain
+        family = (
+            torch.distributions.Poisson if loss == "poisson" else lambda mean: torch.distributions.Exponential(1 / mean)
+        )
+        targets = targets.double()
+        return 2 * (family(targets).log_prob(targets) - family(outputs.exp()).log_prob(targets)).mean(1)
     return F.mse_loss(outputs, targets.double(), reduction="none").mean(1)
 
 

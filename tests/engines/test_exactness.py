@@ -52,6 +52,15 @@ def test_awkward_shapes_match_autograd(n_inputs, hidden, n_outputs, loss):
     assert_matches_reference(recipe, make_examples(211, n_inputs, n_outputs, loss))
 
 
+@pytest.mark.parametrize("engine", ["sparse", "torch"])
+@pytest.mark.parametrize("solver", SOLVERS, ids=["sgd", "adam"])
+@pytest.mark.parametrize("n_outputs", [1, 37])
+@pytest.mark.parametrize("loss", ["pinball", "poisson", "gamma"])
+def test_the_losses_for_quantiles_counts_and_amounts_match_autograd(loss, n_outputs, solver, engine):
+    recipe = make_recipe(hidden_layer_sizes=(70, 9), batch_size=16, dropout=0.3, engine=engine, **solver)
+    assert_matches_reference(recipe, make_examples(65, 20, n_outputs, loss))
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_random_shapes_and_options_match_autograd(seed):
     random = np.random.default_rng(seed)

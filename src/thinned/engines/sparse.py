@@ -58,7 +58,15 @@ class SparseEngine:
             factors = rate_factors[first : first + _STEPS_PER_RESCALING]
             part = rows[first * self._batch_size : (first + len(factors)) * self._batch_size]
             losses = self._workspace.train(
-                data.checked, part, factors, data.loss.name, self._rule, self._seed, self._step, self._n_threads
+                data.checked,
+                part,
+                factors,
+                data.loss.name,
+                self._rule,
+                self._seed,
+                self._step,
+                self._n_threads,
+                data.loss.quantile,
             )
             total += float(losses.sum(dtype=np.float64))
             self._step += len(factors)

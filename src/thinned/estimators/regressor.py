@@ -11,16 +11,16 @@ from thinned._support.types import Doubles, Inputs, Outputs, RandomState
 from thinned.estimators.base import FITTED_ATTRIBUTES
 from thinned.estimators.supervised import SupervisedEstimator
 from thinned.model.targets import Values
-from thinned.settings.declarations import Settings, describe
+from thinned.settings.declarations import RegressorSettings, describe
 from thinned.training import Data, Regression, Task
 
 
-class DropoutRegressor(RegressorMixin, SupervisedEstimator):
+class DropoutRegressor(RegressorMixin, SupervisedEstimator, RegressorSettings):
     __doc__ = f"""A neural network for one or more numeric targets, regularised by dropout and decay.
 
     Whatever is "auto" is chosen from the data.
 
-    {describe(Settings)}
+    {describe(RegressorSettings)}
 
     {FITTED_ATTRIBUTES}
 
@@ -33,7 +33,7 @@ class DropoutRegressor(RegressorMixin, SupervisedEstimator):
     """
 
     def task(self) -> Task:
-        return Regression()
+        return Regression(self.loss, self.quantile)
 
     def partial_fit(self, X: Inputs, y: Outputs, sample_weight: ArrayLike | None = None) -> Self:
         """Train for one pass over these rows. The first call fits the encoder and the target's scaling.

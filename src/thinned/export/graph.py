@@ -12,7 +12,7 @@ from thinned.model import Model
 from thinned.model.targets import Classes, Values
 from thinned.nets.activations import ACTIVATIONS
 from thinned.nets.convnet import ConvNet
-from thinned.nets.losses import Loss
+from thinned.nets.losses import MOST_EXPONENT, Deviance, Loss
 from thinned.nets.network import Net
 from thinned.settings import Recipe
 
@@ -59,6 +59,8 @@ def _network(node: Builder, network: Net, recipe: Recipe, x: str) -> str:
 
 
 def _linked(node: Builder, outputs: list[str], loss: Loss) -> list[str]:
+    if isinstance(loss, Deviance):
+        outputs = [node("Clip", z, np.float32(-MOST_EXPONENT), np.float32(MOST_EXPONENT)) for z in outputs]
     return [node(loss.onnx_link, z) for z in outputs] if loss.onnx_link else outputs
 
 

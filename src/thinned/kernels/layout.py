@@ -141,6 +141,7 @@ class Job(NamedTuple):
     rates: Doubles  # the learning rate of each step
     results: Floats  # (rows, outputs) when predicting; (rows, 1), the losses, when training
     n_threads: int
+    quantile: float = 0.5  # of the pinball loss
 
 
 class Batch(NamedTuple):

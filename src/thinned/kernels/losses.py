@@ -4,6 +4,8 @@ A new loss needs a code, a name in `LOSSES`, a function and its branch in `compu
 example's outputs z, of shape (outputs,), returns its loss, and sets deltas = share × ∂loss / ∂z.
 """
 
+import numpy as np
+
 from thinned._support.types import Floats
 from thinned.kernels.elementary import exp, log, logistic
 from thinned.kernels.jit import f32, inline, routine, u64
@@ -12,8 +14,15 @@ from thinned.kernels.vector import LINE, first_lanes, flush, load, prefetch, sto
 
 _AHEAD = 8  # rows to prefetch, as shuffled ones come from all over the memory
 _NEGLIGIBLE = f32(1e-10)  # an error this small teaches nothing, and its products would be slow subnormals
-_SQUARED_ERROR, _BINARY_ENTROPY, _SOFTMAX_ENTROPY = range(3)
-LOSSES = {"squared": _SQUARED_ERROR, "binary": _BINARY_ENTROPY, "softmax": _SOFTMAX_ENTROPY}
+_SQUARED_ERROR, _BINARY_ENTROPY, _SOFTMAX_ENTROPY, _PINBALL, _POISSON, _GAMMA = range(6)
+LOSSES = {
+    "squared": _SQUARED_ERROR,
+    "binary": _BINARY_ENTROPY,
+    "softmax": _SOFTMAX_ENTROPY,
+    "pinball": _PINBALL,
+    "poisson": _POISSON,
+    "gamma": _GAMMA,
+}
 TAKE_LABELS = {"softmax"}  # these get a class number for each row; the others, a target for each output
 
 
@@ -62,6 +71,45 @@ def _squared_error(outputs: Floats, targets: Floats, deltas: Floats, share: f32)
     return loss
 
 
+@inline
+def _pinball(outputs: Floats, targets: Floats, deltas: Floats, share: f32, quantile: f32) -> f32:
+    """loss = mean(slope × (z - targets)), and ∂loss / ∂z = slope / len(z).
+
+    The slope is 2 (1 - quantile) above the target, and -2 quantile below it.
+    """
+    loss = f32(0)
+    for unit in range(len(outputs)):
+        error = outputs[unit] - targets[unit]
+        slope = (f32(np.sign(error)) + f32(1) - f32(2) * quantile) / f32(len(outputs))
+        deltas[unit] = share * slope
+        loss += slope * error
+    return loss
+
+
+@inline
+def _poisson(outputs: Floats, targets: Floats, deltas: Floats, share: f32) -> f32:
+    """loss = 2 mean(t (ln t - z) - t + exp z), and ∂loss / ∂z = 2 (exp z - t) / len(z), for the targets t."""
+    loss, factor = f32(0), f32(2) / f32(len(outputs))
+    for unit in range(len(outputs)):
+        z, target = outputs[unit], targets[unit]
+        error = exp(z) - target
+        deltas[unit] = f32(0) if abs(error) < _NEGLIGIBLE else share * factor * error
+        loss += factor * (target * (log(max(target, _NEGLIGIBLE)) - z) + error)
+    return loss
+
+
+@inline
+def _gamma(outputs: Floats, targets: Floats, deltas: Floats, share: f32) -> f32:
+    """loss = 2 mean(z - ln t + t exp(-z) - 1), and ∂loss / ∂z = 2 (1 - t exp(-z)) / len(z), for the targets t."""
+    loss, factor = f32(0), f32(2) / f32(len(outputs))
+    for unit in range(len(outputs)):
+        z, target = outputs[unit], targets[unit]
+        error = f32(1) - target * exp(-z)
+        deltas[unit] = share * factor * error
+        loss += factor * (z - log(target) - error)
+    return loss
+
+
 @routine
 def compute_losses(top: Units, data: Rows, job: Job, batch: Batch, examples: range) -> None:
     """For each example e, with the weight w of its row:
@@ -83,6 +131,12 @@ def compute_losses(top: Units, data: Rows, job: Job, batch: Batch, examples: ran
             loss = _binary_entropy(outputs, data.targets[row], deltas, share)
         elif job.loss == _SQUARED_ERROR:
             loss = _squared_error(outputs, data.targets[row], deltas, share)
+        elif job.loss == _PINBALL:
+            loss = _pinball(outputs, data.targets[row], deltas, share, f32(job.quantile))
+        elif job.loss == _POISSON:
+            loss = _poisson(outputs, data.targets[row], deltas, share)
+        elif job.loss == _GAMMA:
+            loss = _gamma(outputs, data.targets[row], deltas, share)
         else:
             raise ValueError("the kernels have no loss with this code")
         job.results[batch.start + example, 0] = data.weights[row] * loss

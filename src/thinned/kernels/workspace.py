@@ -165,6 +165,7 @@ class Workspace:
         seed: int,
         first_step: int,
         n_threads: int,
+        quantile: float = 0.5,
     ) -> Floats:
         """Take a step for each batch of rows, at `schedule` times the learning rates. Returns each row's loss."""
         order = _checked_order(data, rows)
@@ -180,7 +181,7 @@ class Workspace:
         losses = np.empty((len(order), 1), np.float32)
         rates = np.array(schedule, np.float64)
         job = Job(TRAIN, order, self._batch_size, np.uint64(seed), first_step, LOSSES[loss], rates, losses, n_threads)
-        self._run(data, rule, job)
+        self._run(data, rule, job._replace(quantile=quantile))
         return losses[:, 0]
 
     def _run(self, data: CheckedRows, rule: Rule, job: Job) -> None:

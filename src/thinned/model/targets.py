@@ -1,7 +1,8 @@
 """From users' y to a net's targets, and from its outputs back to labels or values."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,8 @@ from scipy import sparse
 
 from thinned._support.types import Doubles, Json, Outputs
 from thinned.data.table import as_rows, column_names
-from thinned.nets.losses import BinaryEntropy, ClassLoss, Loss, SoftmaxEntropy, SquaredError
+from thinned.nets.losses import BinaryEntropy, ClassLoss, SoftmaxEntropy, ValueLoss, value_loss
+from thinned.settings import check
 
 _MOST_SHOWN = 10
 
@@ -19,6 +21,11 @@ _MOST_SHOWN = 10
 def _target_names(y: Outputs) -> tuple[str, ...] | None:
     names = column_names(as_rows(y)) or (getattr(y, "name", ""),)
     return names if all(name and isinstance(name, str) for name in names) else None
+
+
+def _target_name(y: Outputs, column: int) -> str:
+    names = _target_names(y)
+    return f"the target {names[column]!r}" if names else "the target y"
 
 
 def _as_array(y: Outputs) -> np.ndarray:
@@ -39,8 +46,7 @@ def _as_array(y: Outputs) -> np.ndarray:
     bad = ~np.isfinite(array) if array.dtype.kind == "f" else pd.isna(array)
     if bad.any():
         row, *column = np.argwhere(bad)[0]
-        names, value = _target_names(y), array[(row, *column)]
-        name = f"the target {names[column[0] if column else 0]!r}" if names else "the target y"
+        name, value = _target_name(y, column[0] if column else 0), array[(row, *column)]
         raise ValueError(f"{name} has {'a gap (NaN)' if pd.isna(value) else 'infinity'} in row {row}: drop or fill it")
     return array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
 
@@ -159,14 +165,29 @@ class Values:
     offset: Doubles
     scale: Doubles
     names: tuple[str, ...] | None = None
+    loss_name: str = "squared_error"
+    quantile: float | None = None
 
     @classmethod
-    def fit(cls, y: Outputs, standardize: bool) -> "Values":
-        values = cls._columns(y)
+    def fit(cls, y: Outputs, standardize: bool, loss_name: str, quantile: float | None) -> "Values":
+        width = cls._columns(y).shape[1]
+        unscaled = cls(np.zeros(width), np.ones(width), _target_names(y), loss_name, quantile and float(quantile))
+        values = unscaled._allowed_columns(y)
         if not standardize or not len(values):
-            return cls(np.zeros(values.shape[1]), np.ones(values.shape[1]), _target_names(y))
-        deviation = values.std(axis=0)
-        return cls(values.mean(axis=0), np.where(deviation > 0, deviation, 1.0), _target_names(y))
+            return unscaled
+        offset, scale = unscaled.loss.scaling(values)
+        return replace(unscaled, offset=offset, scale=np.where(scale > 0, scale, 1.0))
+
+    def _allowed_columns(self, y: Outputs) -> Doubles:
+        values = self._columns(y)
+        if not (is_allowed := self.loss.allows(values)).all():
+            row, column = np.argwhere(~is_allowed)[0]
+            other = "poisson" if values.min() >= 0 else "squared_error"
+            raise ValueError(
+                f"{_target_name(y, column)} is {values[row, column]:g} in row {row}, "
+                f"which loss={self.loss_name!r} does not allow: use loss={other!r}"
+            )
+        return values
 
     @staticmethod
     def _columns(y: Outputs) -> Doubles:
@@ -177,9 +198,9 @@ class Values:
             raise ValueError(f"y must hold numbers ({error}). For labels, use DropoutClassifier") from None
         return np.column_stack([_as_array(values)])
 
-    @property
-    def loss(self) -> Loss:
-        return SquaredError()
+    @cached_property
+    def loss(self) -> ValueLoss:
+        return value_loss(self.loss_name, self.quantile)
 
     @property
     def n_outputs(self) -> int:
@@ -191,7 +212,7 @@ class Values:
         return {name + suffix: values[:, j] for j, suffix in enumerate(suffixes) for name, values in parts.items()}
 
     def encode(self, y: Outputs) -> np.ndarray:
-        values = self._columns(y)
+        values = self._allowed_columns(y)
         if values.shape[1] != self.n_outputs:
             raise ValueError(f"y has {values.shape[1]} columns, but the model predicts {self.n_outputs}")
         return ((values - self.offset) / self.scale).astype(np.float32)
@@ -209,14 +230,23 @@ class Values:
         return self.loss.prediction_losses((predictions - self.offset) / self.scale, (truth - self.offset) / self.scale)
 
     def to_json(self) -> Json:
-        return {"offset": self.offset.tolist(), "scale": self.scale.tolist(), "names": self.names}
+        return {
+            "offset": self.offset.tolist(),
+            "scale": self.scale.tolist(),
+            "names": self.names,
+            "loss": self.loss_name,
+            "quantile": self.quantile,
+        }
 
     @classmethod
     def from_json(cls, stored: Json) -> "Values":
         offset, scale = np.array([stored["offset"], stored["scale"]], np.float64)
         if offset.ndim != 1 or not np.isfinite([offset, scale]).all():
             raise ValueError("the target's scaling is invalid")
-        return cls(offset, scale, stored["names"] and tuple(stored["names"]))
+        loss, quantile = stored.get("loss", "squared_error"), stored.get("quantile")
+        check(loss=loss, quantile=quantile)
+        value_loss(loss, quantile)
+        return cls(offset, scale, stored["names"] and tuple(stored["names"]), loss, quantile)
 
 
 Targets = Classes | Values

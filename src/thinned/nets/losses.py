@@ -4,10 +4,11 @@ Below, z is a row of outputs and t its targets.
 """
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
-from scipy.special import expit, logit, xlogy
+from scipy.special import expit, kl_div, logit, xlogy
 
 from thinned._support.types import Doubles, Floats
 from thinned.kernels.passes import softmax
@@ -17,12 +18,14 @@ if TYPE_CHECKING:
 
 _LEAST_PROBABILITY = 1e-15
 _LEAST_INVERTED = 1e-12
+MOST_EXPONENT = 40.0  # as in the kernels, whose `exp` goes no further
 
 
 class Loss(ABC):
     name: ClassVar[str]  # by which the kernels know it
     onnx_link: ClassVar[str | None]  # the operator for `link`, if it changes anything
     blow_up: ClassVar[float] = 1e3  # times the first loss, at which training has diverged; healthy runs spike far lower
+    quantile: float = 0.5  # only the pinball loss reads it
 
     @abstractmethod
     def link(self, outputs: np.ndarray) -> np.ndarray:
@@ -58,10 +61,11 @@ class ClassLoss(Loss):
         """The outputs of a net that knows only how common each class is."""
 
 
-class SquaredError(Loss):
-    """The mean of (z - t)²."""
+class ValueLoss(Loss):
+    """One whose predictions are numbers. By default they are the outputs themselves, and estimate a mean."""
 
-    name, onnx_link, blow_up = "squared", None, 1e6
+    onnx_link: ClassVar[str | None] = None
+    blow_up = 1e6
 
     def link(self, outputs: np.ndarray) -> np.ndarray:
         return outputs
@@ -69,17 +73,127 @@ class SquaredError(Loss):
     def unlink(self, predictions: Doubles) -> Doubles:
         return predictions
 
-    def row_losses(self, outputs: Doubles, targets: np.ndarray) -> Doubles:
-        return np.square(outputs - targets).mean(axis=1)
-
-    def prediction_losses(self, predictions: Doubles, truth: Doubles) -> Doubles:
-        return self.row_losses(predictions, truth)
-
     def torch_link(self, outputs: "Tensor") -> "Tensor":
         return outputs
 
+    def row_losses(self, outputs: Doubles, targets: np.ndarray) -> Doubles:
+        return self.prediction_losses(self.link(outputs), targets)
+
+    def best_constant(self, values: Doubles, weights: np.ndarray | None = None) -> Doubles:
+        """For each column, the one prediction with the least loss."""
+        return np.average(values, axis=0, weights=weights)
+
+    def scaling(self, values: Doubles) -> tuple[Doubles, Doubles]:
+        """An offset and a scale for each column, under which outputs of zero are a fair first guess."""
+        return values.mean(axis=0), values.std(axis=0)
+
+    def allows(self, values: Doubles) -> np.ndarray:
+        """Which targets the loss is defined for."""
+        return np.ones(values.shape, bool)
+
+
+@dataclass(frozen=True)
+class SquaredError(ValueLoss):
+    """The mean of (z - t)²."""
+
+    name = "squared"
+
+    def prediction_losses(self, predictions: Doubles, truth: Doubles) -> Doubles:
+        return np.square(predictions - truth).mean(axis=1)
+
     def torch_row_losses(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
         return (outputs - targets).square().mean(1)
+
+
+@dataclass(frozen=True)
+class Pinball(ValueLoss):
+    """The mean of 2 max(q (t - z), (q - 1) (t - z)), for a quantile q. At a half, that is |t - z|."""
+
+    name = "pinball"
+    quantile: float = 0.5
+
+    def prediction_losses(self, predictions: Doubles, truth: Doubles) -> Doubles:
+        errors = truth - predictions
+        return (np.abs(errors) + (2 * self.quantile - 1) * errors).mean(axis=1)
+
+    def torch_row_losses(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
+        errors = targets - outputs
+        return (errors.abs() + (2 * self.quantile - 1) * errors).mean(1)
+
+    def best_constant(self, values: Doubles, weights: np.ndarray | None = None) -> Doubles:
+        return np.quantile(values, self.quantile, axis=0, weights=weights, method="inverted_cdf")
+
+    def scaling(self, values: Doubles) -> tuple[Doubles, Doubles]:
+        """Unlike a standard deviation, the mean distance is not ruled by a long tail."""
+        centre = self.best_constant(values)
+        return centre, np.abs(values - centre).mean(axis=0)
+
+
+class Deviance(ValueLoss):
+    """One whose predictions are μ = exp z, so that they are positive and the columns' effects multiply."""
+
+    onnx_link = "Exp"
+
+    def link(self, outputs: np.ndarray) -> Doubles:
+        return np.exp(np.clip(outputs, -MOST_EXPONENT, MOST_EXPONENT), dtype=np.float64)
+
+    def unlink(self, predictions: Doubles) -> Doubles:
+        return np.log(predictions)
+
+    def torch_link(self, outputs: "Tensor") -> "Tensor":
+        return outputs.clamp(-MOST_EXPONENT, MOST_EXPONENT).exp()
+
+    def scaling(self, values: Doubles) -> tuple[Doubles, Doubles]:
+        return np.zeros(values.shape[1]), values.mean(axis=0)
+
+
+@dataclass(frozen=True)
+class PoissonDeviance(Deviance):
+    """The mean of 2 (t log(t / μ) - t + μ), for t ≥ 0."""
+
+    name = "poisson"
+
+    def prediction_losses(self, predictions: Doubles, truth: Doubles) -> Doubles:
+        return 2 * kl_div(truth, predictions).mean(axis=1)
+
+    def torch_row_losses(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
+        return 2 * (targets.xlogy(targets) - targets * outputs - targets + self.torch_link(outputs)).mean(1)
+
+    def allows(self, values: Doubles) -> np.ndarray:
+        return values >= 0
+
+
+@dataclass(frozen=True)
+class GammaDeviance(Deviance):
+    """The mean of 2 (log(μ / t) + t / μ - 1), for t > 0."""
+
+    name = "gamma"
+
+    def prediction_losses(self, predictions: Doubles, truth: Doubles) -> Doubles:
+        ratios = truth / predictions
+        return 2 * (ratios - np.log(ratios) - 1).mean(axis=1)
+
+    def torch_row_losses(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
+        return 2 * (outputs - targets.log() + targets * self.torch_link(-outputs) - 1).mean(1)
+
+    def allows(self, values: Doubles) -> np.ndarray:
+        return values > 0
+
+
+def value_loss(name: str, quantile: float | None = None) -> ValueLoss:
+    """The loss that a regressor's settings ask for."""
+    if (name == "quantile") != (quantile is not None):
+        raise ValueError(
+            f"quantile={quantile!r} is not allowed with loss={name!r}: it goes with loss='quantile', which needs it"
+        )
+    if quantile is not None:
+        return Pinball(float(quantile))
+    return {
+        "squared_error": SquaredError,
+        "absolute_error": Pinball,
+        "poisson": PoissonDeviance,
+        "gamma": GammaDeviance,
+    }[name]()
 
 
 class BinaryEntropy(ClassLoss):

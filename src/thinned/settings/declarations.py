@@ -20,6 +20,7 @@ from thinned.settings.values import (
     FLAG,
     NONE,
     POSITIVE,
+    PROBABILITY,
     RANDOM_STATE,
     SHARE,
     STRENGTH,
@@ -210,12 +211,27 @@ class ClassifierSettings(Settings):
     )
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
+class RegressorSettings(Settings):
+    loss: str = setting(
+        "squared_error",
+        choice("squared_error", "absolute_error", "gamma", "poisson", "quantile"),
+        """What a regressor minimises: squared_error, absolute_error, gamma, poisson or quantile. Poisson is for counts
+        and amounts with zeros, and gamma for amounts above zero; both predict a positive mean. The absolute error
+        predicts the median.""",
+        in_recipe=False,
+    )
+    quantile: float | None = setting(
+        None, PROBABILITY | NONE, "The quantile that the quantile loss predicts, such as 0.9.", in_recipe=False
+    )
+
+
 def _declared(settings: Settings | type[Settings]) -> list[Field[object]]:
     return [each for each in fields(settings) if "declaration" in each.metadata]
 
 
 DECLARATIONS: dict[str, Declaration] = {
-    each.name: each.metadata["declaration"] for each in _declared(ClassifierSettings)
+    each.name: each.metadata["declaration"] for each in _declared(ClassifierSettings) + _declared(RegressorSettings)
 }
 
 

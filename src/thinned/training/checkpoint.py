@@ -47,7 +47,9 @@ def began_in_version_1(path: PathLike) -> bool:
 class Checkpoint:
     """`settings` and `data` map names to values and to digests. A file with other ones is refused."""
 
-    def __init__(self, path: PathLike, settings: Json, data: dict[str, str], seed: int, is_version_1: bool) -> None:
+    def __init__(
+        self, path: PathLike, settings: Json, data: dict[str, str | None], seed: int, is_version_1: bool
+    ) -> None:
         self._path = path
         self._identity = json.loads(json.dumps({"settings": settings, "data": data, "seed": seed}))
         self._identity["rules"] = 1 if is_version_1 else 2

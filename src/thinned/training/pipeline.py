@@ -87,6 +87,7 @@ def _plan(task: Task, data: Data, settings: Settings, previous: Model | None, on
 
     init = None if previous or settings.init is None else read_init(settings.init)
     if previous:
+        task.check_continues(previous.targets)
         encoder, targets, seed = previous.encoder, previous.targets, previous.seed
         encoder = encoder.extended(data.X) if isinstance(encoder, Encoder) else encoder
     else:

@@ -15,6 +15,7 @@ from thinned.model import Model
 from thinned.model.inputs import most_knots
 from thinned.model.model import HISTORY_COLUMNS
 from thinned.model.targets import Targets, Values
+from thinned.nets.losses import Deviance, Pinball
 from thinned.settings import Recipe, is_auto
 from thinned.settings.defaults import Problem, candidates
 from thinned.training.checkpoint import digest
@@ -116,7 +117,7 @@ class Plan:
             held_out=held_out if held_out is None or self.rows is None else self.rows[held_out],
         )
 
-    def digests(self) -> dict[str, str]:
+    def digests(self) -> dict[str, str | None]:
         """Fingerprints of all that the result depends on, besides the recipe and the seed."""
         _, training, validation = self.encoded
         starts = self.init.arrays() if self.init else []
@@ -129,6 +130,8 @@ class Plan:
             "sample or class weights": digest(training.weights),
             "validation data": digest(validation.X, validation.targets) if validation else digest(),
             "starting weights": digest(*starts),
+            # Checkpoints of version 1 name no loss, as each task had only one.
+            "loss": digest(training.loss) if isinstance(training.loss, Pinball | Deviance) else None,
         }
 
     def with_seed(self, seed: int) -> "Plan":

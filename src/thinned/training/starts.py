@@ -13,6 +13,7 @@ from thinned.model import Model
 from thinned.model.inputs import ArrayEncoder, InputEncoder
 from thinned.model.targets import Targets
 from thinned.nets.activations import ACTIVATIONS
+from thinned.nets.losses import Deviance
 from thinned.nets.network import Network
 from thinned.settings import Recipe
 from thinned.training.run import Start
@@ -42,10 +43,11 @@ class Init(NamedTuple):
         if not self.has_output:
             return self
         if self.targets is None:
-            is_same = len(self.layers[0][-1][1]) == targets.n_outputs
+            is_same = len(self.layers[0][-1][1]) == targets.n_outputs and not isinstance(targets.loss, Deviance)
         else:
             is_same = self.targets.to_json().get("classes") == targets.to_json().get("classes")
             is_same &= self.targets.n_outputs == targets.n_outputs
+            is_same &= self.targets.loss.onnx_link == targets.loss.onnx_link
         if is_same:
             return self
         return self._replace(layers=[layers[:-1] for layers in self.layers], has_output=False, targets=None)

@@ -1,7 +1,7 @@
 """What a net is to learn: classes, values, or its own input."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -19,6 +19,9 @@ class Task:
     def encode_targets(self, targets: Targets, X: Matrix, y: Outputs) -> np.ndarray:
         return targets.encode(y)
 
+    def check_continues(self, targets: Targets) -> None:
+        """Refuse to go on with a model of those targets, if it has learnt something else."""
+
     def class_factors(
         self, targets: Targets, encoded: np.ndarray, weights: Doubles, is_incremental: bool
     ) -> Doubles | None:
@@ -26,12 +29,26 @@ class Task:
         return None
 
 
+@dataclass(frozen=True)
 class Regression(Task):
+    loss: str = "squared_error"
+    quantile: float | None = None
+
     def fit_targets(self, y: Outputs, standardize: bool, init: Init | None) -> Targets:
-        fresh = Values.fit(y, standardize)
+        fresh = Values.fit(y, standardize, self.loss, self.quantile)
         if not (init and standardize and init.suited_to(fresh).has_output):
             return fresh
-        return init.targets or Values.fit(y, standardize=False)  # the units that its output layer speaks in
+        if isinstance(init.targets, Values):  # the units that its output layer speaks in
+            return replace(init.targets, loss_name=fresh.loss_name, quantile=fresh.quantile)
+        return Values.fit(y, False, self.loss, self.quantile)
+
+    def check_continues(self, targets: Targets) -> None:
+        before = cast(Values, targets)
+        if (self.loss, self.quantile) != (before.loss_name, before.quantile):
+            raise ValueError(
+                f"loss={self.loss!r} and quantile={self.quantile!r} are not allowed when training goes on: "
+                f"the model has {before.loss_name!r} and {before.quantile!r}. To start from its weights, use init"
+            )
 
 
 class Reconstruction(Task):
