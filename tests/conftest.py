@@ -50,6 +50,35 @@ def make_table(n_rows=300, seed=0):
     return table.assign(churn=np.where(table.spend > 50, "yes", "no"))
 
 
+def make_visits(n_patients=60, seed=0):
+    """Twenty visits each. A patient's own level is most of y, and `mark` gives the patient away."""
+    random = np.random.default_rng(seed)
+    patient = np.repeat(np.arange(n_patients), 20)
+    marks = random.normal(size=(n_patients, 3))[patient] + 0.01 * random.normal(size=(len(patient), 3))
+    X = pd.DataFrame(marks).add_prefix("mark").assign(dose=random.normal(size=len(patient)))
+    return X, X.dose + 2 * random.normal(size=n_patients)[patient] + 0.1 * random.normal(size=len(X)), patient
+
+
+def make_days(n_rows=2500, drift=1.0, seed=0):
+    """Ten rows a day, in order. The effect of `price` turns round slowly."""
+    random, day = np.random.default_rng(seed), np.arange(n_rows) // 10
+    X = pd.DataFrame({"day": pd.Timestamp("2020-01-01") + pd.to_timedelta(day, "D")})
+    X = X.assign(price=random.normal(size=n_rows), stock=random.normal(size=n_rows))
+    return X, X.stock + X.price * drift * (day / 50) + 0.2 * random.normal(size=n_rows)
+
+
+def make_frauds(n_rows=6000, seed=0):
+    """One row in fifty, and never the likelier class."""
+    random = np.random.default_rng(seed)
+    X = random.uniform(-2, 2, size=(n_rows, 3))
+    return X, np.where(random.random(n_rows) < 0.011 * np.exp(X[:, 0]), "fraud", "ok")
+
+
+def coverage_of(model, X, y, coverage=0.9):
+    lower, upper = model.predict_interval(X, coverage).T
+    return (lower <= np.asarray(y)) & (np.asarray(y) <= upper)
+
+
 def assert_same_weights(first, second):
     for a, b in zip(first.networks_, second.networks_, strict=True):
         for name, array in a.arrays().items():

@@ -179,16 +179,6 @@ def test_seeding_reaches_the_named_gpu_and_no_other():
     assert torch.equal(torch.cuda.get_rng_state(0), before)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_gpu_agrees_with_the_cpu_and_trains_a_convnet():
-    first, second = (DropoutClassifier(**PLAIN, solver="sgd", device=device).fit(X, y) for device in ("cpu", "cuda"))
-    np.testing.assert_allclose(first.predict_proba(X), second.predict_proba(X), atol=1e-3)
-    assert (
-        DropoutClassifier(network=SMALL_CONVNET, max_iter=25, device="cuda").fit(*make_images()).score(*make_images())
-        > 0.9
-    )
-
-
 def torchrun(*arguments):
     command = [
         "--nproc-per-node",

@@ -6,6 +6,8 @@ import pytest
 
 from tests.conftest import assert_same_weights, make_classes, make_table, make_values
 from thinned import DropoutClassifier, DropoutRegressor, load
+from thinned.engines import Examples
+from thinned.nets.losses import SquaredError
 from thinned.training.copies import SourceColumn, find_copies
 
 
@@ -44,6 +46,10 @@ def test_copies_do_not_narrow_the_intervals(how):
     assert model.history_.validation_loss.min() > 0.6
 
 
+def examples(X, y):
+    return Examples(X, y, np.ones(len(y), np.float32), SquaredError(), 1)
+
+
 def columns_of(X, is_category=False):
     return [SourceColumn(slice(j, j + 1), is_category) for j in range(X.shape[1])]
 
@@ -54,9 +60,9 @@ def test_exactly_the_copies_are_grouped(seed):
     X = [random.normal(size=(n_rows, 2)), random.integers(2, size=(n_rows, 40))][seed % 2].astype(np.float32)
     y = [random.normal(size=n_rows), random.integers(2, size=n_rows)][seed // 2 % 2].astype(np.float32)
     rows = copied_rows(random, n_rows, ["twice", "some", "drawn"][seed % 3])
-    groups = find_copies(X[rows], y[rows], columns_of(X))
+    groups = find_copies(examples(X[rows], y[rows]), columns_of(X))
     np.testing.assert_array_equal(groups, pd.factorize(rows)[0])
-    assert find_copies(X, y, columns_of(X)) is None
+    assert find_copies(examples(X, y), columns_of(X)) is None
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -64,7 +70,7 @@ def test_repeats_that_come_by_chance_are_not_grouped(seed):
     random, (n_columns, n_values) = np.random.default_rng(seed), [(2, 3), (3, 5), (1, 200), (8, 2)][seed % 4]
     X = random.integers(n_values, size=(800, n_columns)).astype(np.float32)
     y = (X.sum(axis=1) + (random.random(800) < 0.2 * (seed >= 4))) % 2
-    assert find_copies(X, y.astype(np.float32), columns_of(X, is_category=True)) is None
+    assert find_copies(examples(X, y.astype(np.float32)), columns_of(X, is_category=True)) is None
 
 
 def test_a_price_list_is_still_learnt():

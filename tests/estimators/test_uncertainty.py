@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tests.conftest import PLAIN, make_classes, make_values
-from thinned import DropoutClassifier, DropoutRegressor
+from tests.conftest import PLAIN, coverage_of, make_classes, make_frauds, make_values
+from thinned import DropoutClassifier, DropoutRegressor, load
 
 
 @pytest.fixture(scope="module", params=[{}, {"n_networks": 1, "validation_fraction": 0.3}], ids=["folds", "split"])
@@ -87,3 +87,66 @@ def test_sharing_the_first_layer_among_samples_changes_no_bit(monkeypatch, activ
     shared = model.predict_samples(X, 3)
     monkeypatch.setattr("thinned.nets.network._MOST_SHARED", 0)
     np.testing.assert_array_equal(model.predict_samples(X, 3), shared)
+
+
+def make_spending(n_rows, seed=0):
+    """A quarter zeros, and a long tail."""
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(n_rows, 4))
+    return X, np.exp(0.6 * X[:, 0] + random.normal(size=n_rows)) * (random.logistic(size=n_rows) < 1.4 + X[:, 0])
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "poisson"])
+def test_intervals_follow_the_skew_and_stay_above_zero(loss, tmp_path):
+    DropoutRegressor(loss=loss, random_state=0).fit(*make_spending(5000)).save(tmp_path / "model")
+    model, (X, y) = load(tmp_path / "model"), make_spending(20_000, seed=1)
+    lower, upper = model.predict_interval(X).T
+    by_prediction = coverage_of(model, X, y)[np.argsort(model.predict(X))].reshape(5, -1).mean(axis=1)
+    assert lower.min() == 0 and np.all((by_prediction > 0.85) & (by_prediction < 0.95))
+    narrow = model.predict_interval(X, 0.6)
+    assert np.all(lower <= narrow[:, 0]) and np.all(narrow[:, 1] <= upper)
+
+
+def test_a_long_tail_on_one_side_is_missed_as_often_as_the_short_one():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(14_000, 2))
+    y = X[:, 0] - random.exponential(size=len(X))
+    lower, upper = DropoutRegressor(max_iter=10, random_state=0).fit(X[:4000], y[:4000]).predict_interval(X[4000:]).T
+    assert [np.mean(y[4000:] < lower), np.mean(y[4000:] > upper)] == pytest.approx([0.05, 0.05], abs=0.02)
+    assert lower.min() < 0
+
+
+def test_intervals_follow_noise_that_the_prediction_does_not_show():
+    random = np.random.default_rng(0)
+    X = random.uniform(-1, 1, size=(14_000, 5))
+    y = X[:, 0] + np.exp(1.2 * X[:, 1]) * random.normal(size=len(X))
+    model = DropoutRegressor(random_state=0).fit(X[:4000], y[:4000])
+    by_noise = coverage_of(model, X[4000:], y[4000:])[np.argsort(X[4000:, 1])].reshape(4, -1).mean(axis=1)
+    assert by_noise == pytest.approx(0.9, abs=0.06)  # one width for all would give 1.0 to 0.7
+
+
+@pytest.mark.parametrize("n_rows", [20, 29, 30, 60])
+def test_few_rows_are_covered_on_average(n_rows):
+    X, y = make_values(1000, seed=99)
+    covered, within_two = [], []
+    for seed in range(12):
+        model = DropoutRegressor(max_iter=60, random_state=seed).fit(*make_values(n_rows, seed))
+        mean, std = model.predict(X, return_std=True)
+        covered.append(coverage_of(model, X, y).mean())
+        within_two.append(np.mean(np.abs(y - mean) < 2 * std))
+    assert 0.87 < np.mean(covered) < 0.96 and np.mean(within_two) > 0.9
+
+
+def test_sets_cover_a_rare_class(tmp_path):
+    DropoutClassifier(max_iter=10, random_state=0).fit(*make_frauds()).save(tmp_path / "model")
+    X, y = make_frauds(50_000, seed=1)
+    sets = load(tmp_path / "model").predict_set(X)
+    assert sets[y == "fraud", 0].mean() == pytest.approx(0.9, abs=0.06) and sets[y == "ok", 1].mean() > 0.88
+    assert sets[y == "ok", 0].mean() < 0.7
+
+
+def test_a_negative_value_in_calibrate_takes_the_floor_away():
+    X, y = make_spending(600)
+    model = DropoutRegressor(max_iter=3, random_state=0).fit(X[:300], y[:300])
+    assert model.predict_interval(X).min() == 0
+    assert model.calibrate(X[300:], y[300:] - 1).predict_interval(X).min() < 0

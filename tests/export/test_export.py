@@ -6,7 +6,7 @@ import pytest
 import torch
 from scipy import sparse
 
-from tests.conftest import PLAIN, make_classes, make_table
+from tests.conftest import PLAIN, make_classes, make_days, make_table
 from tests.engines.test_torch_engine import SMALL_CONVNET, make_images, with_batch_norm
 from thinned import ConvNet, DropoutClassifier, DropoutRegressor
 
@@ -75,11 +75,33 @@ def test_the_graph_folds_letters_and_spaces_as_python_does(in_tmp):
 
 
 def test_what_cannot_be_exported_is_refused_by_name(in_tmp):
-    frame = pd.DataFrame({"x": X[:, 0], "when": pd.date_range("2024-01-01", periods=300)})
-    with pytest.raises(ValueError, match=r"'when' \(date\)"):
-        DropoutClassifier(max_iter=1).fit(frame, y).to_onnx("m.onnx")
+    frame = pd.DataFrame({"x": X[:, 0], "note": ["very good", "not good"] * 150})
+    with pytest.raises(ValueError, match=r"'note' \(text\)"):
+        DropoutClassifier(max_iter=1, column_types={"note": "text"}).fit(frame, y).to_onnx("m.onnx")
     with pytest.raises(ValueError, match="name is empty"):
         DropoutClassifier(max_iter=1).fit(pd.DataFrame({"": ["a", "b"] * 150}), y).to_onnx("m.onnx")
     with pytest.raises(ValueError, match="to_torch"):
         DropoutClassifier(network=with_batch_norm, max_iter=1).fit(X, y).to_onnx("m.onnx")
     assert not list(in_tmp.iterdir())
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"loss": "poisson"}, {"loss": "gamma", "noise": "gaussian"}, {"loss": "quantile", "quantile": 0.9}],
+    ids=str,
+)
+@pytest.mark.parametrize("n_outputs", [1, 2])
+def test_dates_losses_and_intervals_match(settings, n_outputs, in_tmp):
+    frame, values = make_days(1800, drift=0.1)
+    frame["day"] += pd.to_timedelta(np.arange(1800) % 10, "h")
+    frame.loc[5, "day"] = pd.NaT
+    amounts = np.exp(values / 2 + (frame.price > 0) * np.random.default_rng(0).normal(size=1800) / 2)
+    amounts = amounts if "gamma" in settings.values() else np.maximum(amounts - 0.6, 0)
+    amounts = amounts if n_outputs == 1 else np.column_stack([amounts, values.abs()])
+    model = DropoutRegressor(max_iter=8, random_state=0, **settings).fit(frame[:1500], amounts[:1500])
+    model.to_onnx("m.onnx", coverage=0.8)
+    seconds = (frame[["day"]] - pd.Timestamp(0)) / pd.Timedelta(seconds=1)
+    inputs = {"day": seconds.to_numpy()} | {name: frame[[name]].to_numpy(np.float32) for name in ("price", "stock")}
+    prediction, *bounds = onnxruntime.InferenceSession("m.onnx").run(["prediction", "lower", "upper"], inputs)
+    np.testing.assert_allclose(prediction, model.predict(frame), rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(np.stack(bounds, axis=-1), model.predict_interval(frame, 0.8), rtol=1e-3, atol=1e-3)

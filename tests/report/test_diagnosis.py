@@ -89,5 +89,7 @@ def test_the_page_is_self_contained_and_keeps_users_text_as_text(in_tmp):
     parser.feed((in_tmp / "r.html").read_text("utf-8"))
     assert {hostile, "<img src=x>"} <= set(texts)
     assert not {"script", "b", "link"} & {tag for tag, _ in tags}
-    assert [attributes["src"][:14] for tag, attributes in tags if tag == "img"] == ["data:image/png"] * 5
+    assert [attributes["src"][:14] for tag, attributes in tags if tag == "img"] == ["data:image/png"] * (
+        5 + len(diagnosis.effects.plotted)
+    )
     assert diagnosis._repr_html_().count("<") == 2

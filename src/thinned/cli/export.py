@@ -11,6 +11,6 @@ from thinned.export.graph import to_onnx
 def run(options: argparse.Namespace) -> None:
 
     check_outputs([options.output], [options.model])
-    to_onnx(read_predictive_model(options.model).model, options.output)
+    to_onnx(read_predictive_model(options.model).model, options.output, options.coverage)
     with output_taken(is_standard_output(options.output)):
         say(f"Wrote {options.output}.")

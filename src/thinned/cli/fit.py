@@ -7,30 +7,29 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-
-import numpy as np
+from typing import Any
 
 from thinned import DropoutClassifier, DropoutRegressor
 from thinned._support import distributed
 from thinned._support.files import is_standard_output, is_stream
+from thinned.cli.assessment import assess
 from thinned.cli.console import output_taken, say, say_table
-from thinned.cli.evaluate import say_scores
 from thinned.cli.inputs import (
     FileInputs,
     FileOutputs,
     as_images,
     check_outputs,
     labelled,
+    read_labelled,
     read_options,
-    read_test_set,
 )
+from thinned.cli.roles import assign_roles
 from thinned.cli.setting_options import as_options, asks_for_convolutions, given_settings
 from thinned.cli.task import infer_task, without_stray_fractions
-from thinned.data import read_dataset
-from thinned.data.table import take_rows
+from thinned.data import DataWarning, read_dataset
+from thinned.data.columns.rules import Rules
 from thinned.estimators import SupervisedEstimator
-from thinned.report import diagnose
-from thinned.report.diagnosis import held_out_network
+from thinned.training.encoding import Data, Encoding
 
 _MOST_COLUMNS_LISTED = 60
 _SHOWN = (
@@ -47,21 +46,24 @@ _SHOWN = (
 
 def run(options: argparse.Namespace) -> None:
 
-    for name, needed in (("compare", "report"), ("storage", "tune")):
+    for name, needed in (("compare", "report"), ("storage", "tune"), ("scoring", "tune")):
         if getattr(options, name) and getattr(options, needed) is None:
             raise ValueError(f"--{name} needs --{needed}")
-    check_outputs([options.output, options.report, options.checkpoint], [options.data, options.test])
+    check_outputs(
+        [options.output, options.report, options.checkpoint], [options.data, options.test, options.validation]
+    )
     if options.checkpoint and is_stream(options.checkpoint):
         raise ValueError("--checkpoint must be a file, since it is read back")
-    if options.test and not is_stream(options.test):
-        options.test.stat()
+    for path in (options.test, options.validation):
+        if path and not is_stream(path):
+            path.stat()
     with output_taken(any(map(is_standard_output, filter(None, (options.output, options.report))))):
         with _process_group(options):
-            model, X, y = _prepare(options)
-            model = _train(model, X, y, options)
+            model, X, y, arguments = _prepare(options)
+            model = _train(model, X, y, arguments, options)
             if distributed.rank():
                 return
-        _assess(model, X, y, options)
+        assess(model, X, y, arguments, options)
 
 
 @contextmanager
@@ -85,8 +87,8 @@ def _process_group(options: argparse.Namespace) -> Iterator[None]:
         torch.distributed.destroy_process_group()
 
 
-def _prepare(options: argparse.Namespace) -> tuple[SupervisedEstimator, FileInputs, FileOutputs]:
-
+def _prepare(options: argparse.Namespace) -> tuple[SupervisedEstimator, FileInputs, FileOutputs, dict[str, Any]]:
+    """The estimator, and X, y and the other arguments for its fit."""
     reading = replace(read_options(options), column_types=dict(options.column))
     image_shape = options.image_size and (3, options.image_size, options.image_size)
     if image_shape is not None and options.image_size < 1:
@@ -105,36 +107,59 @@ def _prepare(options: argparse.Namespace) -> tuple[SupervisedEstimator, FileInpu
     X = as_images(X) if "network" in settings else X
 
     task, reason = options.task, "as asked"
+    if task is None and (options.loss or options.quantile is not None):
+        task, reason = "regression", "as the loss is a regressor's"
     if task is None:
         X, y = without_stray_fractions(X, y)
         task, reason = infer_task(X, y)
     say(f"{X.shape[0]:,} rows. Task: {task} ({reason}).")
+    X, y, split_settings, arguments = assign_roles(X, y, options)
+    model, y = _estimator(task, y, settings | split_settings)
+    if options.validation:
+        arguments["X_val"], arguments["y_val"] = _read_validation_set(model, X, y, options)
+    return model, X, y, arguments
+
+
+def _estimator(task: str, y: FileOutputs, settings: dict[str, Any]) -> tuple[SupervisedEstimator, FileOutputs]:
+    """Also gives y as that estimator takes it."""
+    for name in ("class_weight",) if task == "regression" else ("loss", "quantile"):
+        if name in settings:
+            other = "classification" if task == "regression" else "regression"
+            raise ValueError(f"--{name.replace('_', '-')} needs --task {other}")
     if task == "regression":
-        if "class_weight" in settings:
-            raise ValueError("--class-weight needs --task classification")
-        return DropoutRegressor(**settings), X, y
+        implied: dict[str, Any] = {"loss": "quantile"} if "quantile" in settings else {}
+        return DropoutRegressor(**implied | settings), y
     if y.ndim == 1 and y.dtype.kind == "f":
         y = y.astype(str)  # fractions, as labels
     if isinstance(weights := settings.get("class_weight"), dict):
         labels = {str(label): label for label in set(y)}
         settings["class_weight"] = {labels.get(label, label): weight for label, weight in weights.items()}
-    return DropoutClassifier(**settings), X, y
+    return DropoutClassifier(**settings), y
+
+
+def _read_validation_set(
+    model: SupervisedEstimator, X: FileInputs, y: FileOutputs, options: argparse.Namespace
+) -> tuple[FileInputs, FileOutputs]:
+    """Its cells must be read as the training file's were, which takes an encoder before the fit has one."""
+    with warnings.catch_warnings(action="ignore", category=DataWarning):  # the fit gives them
+        encoder, targets = Encoding(model.task(), Data(X, y), model, Rules()).fit(init=None)
+    return read_labelled(options.validation, options.target, options, encoder, targets)
 
 
 def _train(
-    model: SupervisedEstimator, X: FileInputs, y: FileOutputs, options: argparse.Namespace
+    model: SupervisedEstimator, X: FileInputs, y: FileOutputs, arguments: dict[str, Any], options: argparse.Namespace
 ) -> SupervisedEstimator:
     began = time.perf_counter()
     if options.tune is None:
-        model.fit(X, y)
+        model.fit(X, y, **arguments)
     else:
         from thinned.tuning import tune  # Optuna takes a while to import
 
         say(f"Tuning for {options.tune:g} s.")
-        search = tune(model, X, y, options.tune, storage=options.storage)
+        search = tune(model, X, y, options.tune, storage=options.storage, scoring=options.scoring, **arguments)
         model = search.best_estimator_
         say(
-            f"{len(search.trials_)} trials. Validation loss {search.best_score_:.4f}; "
+            f"{len(search.trials_)} trials. Validation {options.scoring or 'loss'} {search.best_score_:.4f}; "
             f"{search.default_score_:.4f} at the defaults."
         )
     model.save(options.output)
@@ -150,26 +175,3 @@ def _train(
     say(f"Settings: {as_options(chosen)}")
     say(f"Trained on the {model.engine_} engine in {time.perf_counter() - began:.1f} s. Saved {options.output}.")
     return model
-
-
-def _assess(model: SupervisedEstimator, X: FileInputs, y: FileOutputs, options: argparse.Namespace) -> None:
-
-    training = X, y
-    if options.test:
-        X_held, y_held = read_test_set(model.model_, options.test, options.target, options)
-    elif found := held_out_network(model):
-        model, rows = found
-        X_held, y_held = take_rows(X, rows), take_rows(y, rows)
-        others = np.setdiff1d(np.arange(len(y)), rows)
-        training = (take_rows(X, others), take_rows(y, others)) if options.compare else training
-    elif options.report:
-        raise ValueError("--report needs held-out rows: give --test, or leave early stopping on")
-    else:
-        return
-    diagnosis = diagnose(model, X_held, y_held, compare=training if options.compare else None)
-    say_scores("Test" if options.test else "Validation", diagnosis.scores)
-    advice = f" Try {as_options(diagnosis.settings)}" if diagnosis.settings else ""
-    say(f"Verdict: {diagnosis.verdict}. {diagnosis.evidence[0]}{advice}")
-    if options.report:
-        diagnosis.to_html(options.report)
-        say(f"Wrote {options.report}.")

@@ -18,9 +18,9 @@ from thinned.data.files.body import as_ranges
 from thinned.data.files.labels import whole_as_integers
 from thinned.data.names import fold
 from thinned.data.table import take_rows
-from thinned.model import Model
 from thinned.model.inputs import ArrayEncoder, InputEncoder
 from thinned.model.storage import Stored, read_model
+from thinned.model.targets import Targets
 
 # X and y, as the readers give them.
 FileInputs: TypeAlias = pd.DataFrame | np.ndarray | sparse.csr_array
@@ -117,18 +117,17 @@ def labelled(dataset: Dataset, path: Path) -> tuple[FileInputs, FileOutputs]:
     return take_rows(X, rows), whole_as_integers(take_rows(y, rows))
 
 
-def read_test_set(
-    model: Model, path: Path, target: Sequence[str] | None, options: argparse.Namespace
+def read_labelled(
+    path: Path, target: Sequence[str] | None, options: argparse.Namespace, encoder: InputEncoder, targets: Targets
 ) -> tuple[FileInputs, FileOutputs]:
-    """Read as the training data was, with labels spelt as the model spells them."""
-
-    target, reading = target or model.targets.names, read_options(options)
-    classes = getattr(model.targets, "classes", np.empty(0))
+    """Read as the training data was, with labels spelt as the `targets` spell them."""
+    target, reading = target or targets.names, read_options(options)
+    classes = getattr(targets, "classes", np.empty(0))
     has_names = classes.dtype.kind in "OUb"
     if has_names and target:
         reading = replace(reading, column_types=dict.fromkeys(target, "category"))
-    X, y = labelled(read_dataset(path, target, options=reading, part="test", **reading_like(model.encoder)), path)
+    X, y = labelled(read_dataset(path, target, options=reading, part="test", **reading_like(encoder)), path)
     if has_names:
         spellings = {fold(str(label)): label for label in classes} | {str(label): label for label in classes}
         y = np.array([spellings.get(str(label), spellings.get(fold(str(label)), label)) for label in y], object)
-    return shaped_for(model.encoder, X), y
+    return shaped_for(encoder, X), y

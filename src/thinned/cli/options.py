@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -53,7 +54,12 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     kinds = "number, category, date, text or ignore"
     add("--column", action="append", type=_column_kind, default=[], metavar="NAME=KIND", help=kinds)
     add("--test", type=Path, metavar="DATA", help="held-out data to score the model on")
+    add("--validation", type=Path, metavar="DATA", help="data to stop and calibrate on, in place of held-out rows")
+    add("--group", metavar="COLUMN", help="such as a patient: hold groups out whole, to fit and score for new ones")
+    add("--time", metavar="COLUMN", help="dates or numbers: hold the later rows out, to fit and score for the future")
+    add("--weight", metavar="COLUMN", help="how much each row counts")
     add("--tune", type=float, metavar="SECONDS", help="search for better settings for this long")
+    add("--scoring", metavar="NAME", help="what the search maximises: a scikit-learn scorer, such as average_precision")
     add("--storage", metavar="URL", help="a file or database in which searches resume, and share their trials")
     add("--report", type=Path, metavar="FILE.html", help="write a page on how well the model fits")
     add("--compare", action="store_true", help="in the report, also train with no and with other regularisers")
@@ -70,6 +76,9 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     add("data", type=Path, help="- is standard input")
     add("-o", "--output", type=Path, default=Path("-"), metavar="OUT.csv", help="default: standard output")
     add("--coverage", type=float, metavar="SHARE", help="add intervals or sets of labels that are right this often")
+    threshold = "predict the class that is looked for, or this LABEL, from that probability on"
+    add("--threshold", type=_threshold, metavar="[LABEL=]P", help=threshold)
+    add("--explain", action="store_true", help="add each column's part of the prediction, or of the log-odds")
     add("--id", "--keep", dest="keep", action="append", default=[], metavar="COLUMN", help="a column to carry through")
     _add_reading_options(parser)
 
@@ -88,6 +97,7 @@ def _export(parser: argparse.ArgumentParser) -> None:
     """Write a model as an ONNX graph, with its encoding of the columns."""
     parser.add_argument("model", type=Path)
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE.onnx")
+    parser.add_argument("--coverage", type=float, metavar="SHARE", help="add a regressor's intervals of this coverage")
 
 
 def _paper(parser: argparse.ArgumentParser) -> None:
@@ -116,6 +126,14 @@ def _add_reading_options(parser: argparse.ArgumentParser) -> None:
 
 def _separator(text: str) -> str:
     return {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
+
+
+def _threshold(text: str) -> tuple[str, float]:
+    label, _, number = text.rpartition("=")
+    with suppress(ValueError):
+        if 0 < float(number) < 1:
+            return label, float(number)
+    raise argparse.ArgumentTypeError(f"{number!r} is not a probability between 0 and 1")
 
 
 def _column_kind(text: str) -> tuple[str, str]:

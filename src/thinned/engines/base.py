@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from thinned._support.hashing import Hashes, hash_rows
 from thinned._support.types import Arrays, Floats, Matrix, RowNumbers
 from thinned.kernels.rows import CheckedRows
 from thinned.nets.losses import Loss
@@ -29,6 +30,11 @@ class Examples:
     @cached_property
     def checked(self) -> CheckedRows:
         return CheckedRows(self.X, self.targets, self.weights)
+
+    @cached_property
+    def row_hashes(self) -> Hashes:
+        """Of the inputs."""
+        return hash_rows(self.X)
 
 
 class Engine(Protocol):

@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 
 from thinned._support.types import Doubles, Inputs, Outputs, RandomState
 from thinned.estimators.base import FITTED_ATTRIBUTES
-from thinned.estimators.supervised import SupervisedEstimator
+from thinned.estimators.supervised import IMPORTANCES, SupervisedEstimator
 from thinned.model.targets import Classes
 from thinned.settings.declarations import ClassifierSettings, describe
 from thinned.training import Classification, Data, Task
@@ -25,6 +25,7 @@ class DropoutClassifier(ClassifierMixin, SupervisedEstimator, ClassifierSettings
     {describe(ClassifierSettings)}
 
     {FITTED_ATTRIBUTES}
+    {IMPORTANCES}
     classes_ : ndarray of shape (classes,)
         The labels, in the order of the probabilities.
 
@@ -142,14 +143,16 @@ class DropoutClassifier(ClassifierMixin, SupervisedEstimator, ClassifierSettings
         X : like the X of ``fit``
             The rows to predict.
         coverage : float, default=0.9
-            The sets hold the true labels for about this share of rows, or more.
+            The sets hold the true labels for about this share of rows, or more. So they do for the rows of each
+            class, if the fit held out at least coverage / (1 - coverage) of them.
 
         Returns
         -------
         ndarray of bool, of shape (rows, classes)
             Whether each class is in the row's set. What ``predict`` gives always is.
         """
-        return self.model_.sets(self.predict_proba(X), coverage)
+        encoded = self._encode(X)
+        return self.model_.sets(encoded, self.model_.predict(encoded, self.n_jobs), coverage)
 
     def predict_uncertainty(self, X: Inputs, n_samples: int = 50, random_state: RandomState = 0) -> pd.DataFrame:
         """Summarise ``predict_samples``, in memory that does not grow with their number.

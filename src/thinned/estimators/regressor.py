@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 
 from thinned._support.types import Doubles, Inputs, Outputs, RandomState
 from thinned.estimators.base import FITTED_ATTRIBUTES
-from thinned.estimators.supervised import SupervisedEstimator
+from thinned.estimators.supervised import IMPORTANCES, SupervisedEstimator
 from thinned.model.targets import Values
 from thinned.settings.declarations import RegressorSettings, describe
 from thinned.training import Data, Regression, Task
@@ -23,6 +23,7 @@ class DropoutRegressor(RegressorMixin, SupervisedEstimator, RegressorSettings):
     {describe(RegressorSettings)}
 
     {FITTED_ATTRIBUTES}
+    {IMPORTANCES}
 
     Examples
     --------
@@ -88,9 +89,11 @@ class DropoutRegressor(RegressorMixin, SupervisedEstimator, RegressorSettings):
         Returns
         -------
         ndarray of shape (rows, 2) or (rows, outputs, 2)
-            The lower and the upper bound.
+            The lower and the upper bound. Neither is negative if y never was.
         """
-        return self._shaped(self.model_.intervals(self._encode(X), coverage, self.n_jobs))
+        encoded = self._encode(X)
+        predictions = self.model_.predict(encoded, self.n_jobs)
+        return self._shaped(self.model_.intervals(encoded, predictions, coverage, self.n_jobs))
 
     def predict_uncertainty(self, X: Inputs, n_samples: int = 50, random_state: RandomState = 0) -> pd.DataFrame:
         """Summarise the predictions' spread, in memory that does not grow with the number of samples.
@@ -121,6 +124,6 @@ class DropoutRegressor(RegressorMixin, SupervisedEstimator, RegressorSettings):
             "prediction": prediction,
             "std": self.model_.std(encoded, self.n_jobs),
             "model_std": np.sqrt(np.maximum(squares - np.square(shift), 0)),
-            "noise_std": np.broadcast_to(np.sqrt(self.model_.calibration.noise), prediction.shape),
+            "noise_std": np.sqrt(self.model_.calibration.noise) * self.model_.calibration.row_factors(encoded),
         }
         return self._frame(cast(Values, self.model_.targets).named_columns(summaries), like=X)

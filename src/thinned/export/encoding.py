@@ -7,7 +7,9 @@ from functools import cache
 import numpy as np
 
 from thinned.data import Encoder
+from thinned.data.columns.base import Column
 from thinned.data.columns.category import Category
+from thinned.data.columns.date import CYCLES, Date
 from thinned.data.columns.numbers import BINARY, SOFT, Numbers
 from thinned.export.builder import Builder
 from thinned.model.inputs import ArrayEncoder, InputEncoder
@@ -32,23 +34,45 @@ def encode(node: Builder, encoder: InputEncoder) -> str:
 def _encode_table(node: Builder, encoder: Encoder) -> str:
     names = [name for name, _, _ in encoder.describe()]
     numbers = encoder.numbers
-    if refused := [f"{name!r} ({kind})" for name, kind, _ in encoder.describe() if kind in ("date", "text")]:
+    if refused := [f"{name!r} ({kind})" for name, kind, _ in encoder.describe() if kind == "text"]:
         raise ValueError(
             f"ONNX export cannot encode the columns {', '.join(refused)}: "
             "turn them into numbers, or fit with their kind set to 'category' or 'ignore'"
         )
-    numeric = [j for j, column in enumerate(encoder.columns) if column.kind == "number"]
+    numeric = {j: column for j, column in enumerate(encoder.columns) if column.n_numbers}
     categorical = {j: column for j, column in enumerate(encoder.columns) if isinstance(column, Category)}
+    is_date = np.repeat(
+        [isinstance(column, Date) for column in encoder.columns], [column.n_numbers for column in encoder.columns]
+    )
     is_near = np.abs(numbers.centre) <= _FLOAT32_REACH * numbers.scale
-    dtype = np.float32 if (is_near & (np.abs(np.log10(numbers.scale)) < _FLOAT32_DIGITS)).all() else np.float64
+    fits_float32 = is_near & (np.abs(np.log10(numbers.scale)) < _FLOAT32_DIGITS)
+    dtype = np.float32 if (fits_float32 | is_date).all() else np.float64
+
+    def by_name(j: int, column: Column) -> list[str]:
+        if isinstance(column, Date):
+            return _expand_date(node, node.input(names[j], np.float64, 1), column)
+        return [node.cast(node.input(names[j], dtype, 1), np.float64)]
+
     parts = []
-    if not categorical:
-        parts.append(node("Gather", node.input("X", dtype, encoder.n_features), numeric, axis=1))
+    if not (categorical or is_date.any()):
+        parts.append(
+            node.cast(node("Gather", node.input("X", dtype, encoder.n_features), list(numeric), axis=1), np.float64)
+        )
     elif numeric:
-        parts.append(node("Concat", *(node.input(names[j], dtype, 1) for j in numeric), axis=1))
-    parts = [_encode_numbers(node, node.cast(x, np.float64), numbers) for x in parts]
+        parts.append(node("Concat", *(part for pair in numeric.items() for part in by_name(*pair)), axis=1))
+    parts = [_encode_numbers(node, x, numbers) for x in parts]
     parts += [_one_hot(node, node.input(names[j], object, 1), column) for j, column in categorical.items()]
     return node("Concat", *parts, axis=1)
+
+
+def _expand_date(node: Builder, seconds: str, date: Date) -> list[str]:
+    """As `Date.expand` does."""
+    parts = [seconds]
+    for period in map(CYCLES.__getitem__, date.cycles):
+        cycles = node("Div", seconds, period)
+        angle = node.cast(node("Mul", node("Sub", cycles, node("Floor", cycles)), 2 * np.pi), np.float32)
+        parts += [node.cast(node(wave, angle), np.float64) for wave in ("Sin", "Cos")]
+    return parts
 
 
 def _encode_numbers(node: Builder, x: str, numbers: Numbers) -> str:

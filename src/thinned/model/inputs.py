@@ -150,5 +150,14 @@ def input_shape(encoder: InputEncoder) -> tuple[int, ...]:
     return encoder.shape if isinstance(encoder, ArrayEncoder) else (encoder.width,)
 
 
+def feature_columns(encoder: InputEncoder) -> np.ndarray:
+    """The column of X that each encoded feature comes from."""
+    return np.arange(encoder.n_features) if isinstance(encoder, ArrayEncoder) else encoder.output_columns
+
+
+def column_labels(encoder: InputEncoder) -> list[str]:
+    return list(encoder.feature_names or (f"x{j}" for j in range(encoder.n_features)))
+
+
 def most_knots(encoder: InputEncoder) -> int:
     return 0 if isinstance(encoder, ArrayEncoder) else int(encoder.numbers.n_knots.max(initial=0))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,9 @@ from numpy.typing import NDArray
 from thinned._support.seeds import derive_seed
 from thinned._support.threads import thread_count
 from thinned._support.types import Arrays, Doubles, Matrix, RowNumbers
-from thinned.model.calibration import Calibration
+from thinned.model.background import Background
+from thinned.model.calibration import Calibration, LaterDates
+from thinned.model.held_out import HeldOut, SeenRows
 from thinned.model.inputs import InputEncoder
 from thinned.model.targets import Classes, Targets
 from thinned.nets.network import Net, Network
@@ -24,7 +27,7 @@ HISTORY_COLUMNS = (
     "validation_error",
     "learning_rate",
 )
-_SPREAD_SAMPLES = 16
+SPREAD_SEEDS = range(16)  # of the masks that measure the dropout variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +43,10 @@ class Model:
     states: list[Arrays | None]  # the engines', where training is to go on
     seed: int
     calibration: Calibration = field(default_factory=Calibration)
-    held_out: RowNumbers | None = None  # the rows of X that the first network never saw; not saved
+    later: LaterDates | None = None
+    held_out: tuple[HeldOut, ...] = ()  # by the fit's own split, and then by date
+    seen: SeenRows | None = None
+    background: Background | None = None
 
     def __post_init__(self) -> None:
         for member, network in enumerate(self.networks):
@@ -52,7 +58,11 @@ class Model:
         history = self.history[self.history[:, 0] == member]
         history[:, 0] = 0
         networks, best_epochs = [self.networks[member]], [self.best_epochs[member]]
-        return replace(self, networks=networks, history=history, best_epochs=best_epochs, states=[None])
+        return replace(self, networks=networks, history=history, best_epochs=best_epochs, states=[None], seen=None)
+
+    def with_network(self, network: Net | None) -> "Model":
+        """To predict with another net in place of its own."""
+        return replace(self, networks=[cast(Net, network)])
 
     def n_epochs(self, member: int) -> int:
         return int(np.count_nonzero(self.history[:, 0] == member))
@@ -86,27 +96,40 @@ class Model:
         n_threads = self._n_threads(X, n_jobs)
         for network in self.networks:
             whole = self.targets.predictions(network.outputs(X, n_threads))
-            for outputs in network.samples(X, range(_SPREAD_SAMPLES), n_threads):
+            for outputs in network.samples(X, SPREAD_SEEDS, n_threads):
                 total += np.square(self.targets.predictions(outputs) - whole)
-        return total / (_SPREAD_SAMPLES * len(self.networks))
+        return total / (len(SPREAD_SEEDS) * len(self.networks))
 
-    def sets(self, probabilities: Doubles, coverage: float) -> NDArray[np.bool_]:
+    def sets(self, X: Matrix, probabilities: Doubles, coverage: float) -> NDArray[np.bool_]:
         """A classifier's conformal sets. They always hold the predicted labels."""
-        is_multilabel = isinstance(self.targets, Classes) and self.targets.is_multilabel
-        is_predicted = probabilities > 0.5 if is_multilabel else probabilities == probabilities.max(1, keepdims=True)
-        return (1 - probabilities <= self.calibration.threshold(coverage)) | is_predicted
+        sets = cast(Classes, self.targets).are_predicted(probabilities)
+        for rows, calibration in self._calibrations(X):
+            sets[rows] |= 1 - probabilities[rows] <= calibration.class_thresholds(coverage)
+        return sets
 
     def std(self, X: Matrix, n_jobs: int | None = None) -> Doubles:
         """Of a regressor's errors."""
-        if not len(self.calibration.noise):
-            raise ValueError("this fit was interrupted before it measured its errors: call calibrate(X, y)")
-        return np.sqrt(self.calibration.noise + self.calibration.gain * self.dropout_variance(X, n_jobs))
+        variance = self.dropout_variance(X, n_jobs)
+        std = np.zeros_like(variance)
+        for rows, calibration in self._calibrations(X):
+            std[rows] = np.maximum(std[rows], calibration.std(X[rows], variance[rows]))
+        return std
 
-    def intervals(self, X: Matrix, coverage: float, n_jobs: int | None = None) -> Doubles:
+    def intervals(self, X: Matrix, predictions: Doubles, coverage: float, n_jobs: int | None = None) -> Doubles:
         """A regressor's conformal intervals, of shape (rows, outputs, 2)."""
-        margin = self.calibration.threshold(coverage) * self.std(X, n_jobs)
-        centre = self.predict(X, n_jobs)
-        return np.stack([centre - margin, centre + margin], axis=-1)
+        self.calibration.threshold(coverage)  # so that a bad coverage is refused before the work
+        variance = self.dropout_variance(X, n_jobs)
+        lower, upper = np.full_like(variance, np.inf), np.full_like(variance, -np.inf)
+        for rows, calibration in self._calibrations(X):
+            low, high = calibration.bounds(predictions[rows], calibration.std(X[rows], variance[rows]), coverage)
+            lower[rows], upper[rows] = np.minimum(lower[rows], low), np.maximum(upper[rows], high)
+        return np.stack([lower, upper], axis=-1)
+
+    def _calibrations(self, X: Matrix) -> Iterator[tuple[slice | RowNumbers, Calibration]]:
+        """Each with the rows that it holds for. A row that is later than the training rows gets the wider of two."""
+        yield slice(None), self.calibration
+        if self.later and len(rows := np.flatnonzero(self.later.are_later(X))):
+            yield rows, self.later.calibration
 
     def _n_threads(self, X: Matrix, n_jobs: int | None) -> int:
         """Counting the cores takes as long as a small net's pass over one row."""

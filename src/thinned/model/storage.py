@@ -9,7 +9,9 @@ from thinned._support.files import prefixed, read_container, under, write_contai
 from thinned._support.types import Arrays, Json, PathLike
 from thinned.data import Encoder
 from thinned.engines import net_from_arrays
-from thinned.model.calibration import Calibration
+from thinned.model.background import Background
+from thinned.model.calibration import Calibration, LaterDates
+from thinned.model.held_out import SeenRows
 from thinned.model.inputs import ArrayEncoder, input_shape
 from thinned.model.model import HISTORY_COLUMNS, Model
 from thinned.model.targets import Classes, Values
@@ -18,7 +20,7 @@ from thinned.settings import Recipe, check
 from thinned.settings.recipe import completed
 
 _HAS_CLASSES = {"DropoutClassifier": True, "DropoutRegressor": False, "DenoisingAutoencoder": False}
-_NOT_SAVED = {"init": None, "checkpoint": None}
+_NOT_SAVED = {"init": None, "checkpoint": None, "cv": None}
 
 
 class Stored(NamedTuple):
@@ -43,8 +45,15 @@ def write_model(path: PathLike, stored: Stored) -> None:
     arrays = (
         {"history": model.history}
         | prefixed("encoder", encoder_arrays)
-        | prefixed("calibration", vars(model.calibration))
+        | prefixed("calibration", model.calibration.arrays())
     )
+    if model.later:
+        content["later"] = {"feature": model.later.feature, "last": model.later.last}
+        arrays |= prefixed("later", model.later.calibration.arrays())
+    if model.background:
+        arrays |= prefixed("background", model.background.arrays())
+    if model.seen and stored.settings["warm_start"]:
+        arrays |= prefixed("seen", model.seen._asdict())
     for member, (network, state) in enumerate(zip(model.networks, model.states, strict=True)):
         arrays |= prefixed(f"network.{member}", network.arrays()) | prefixed(f"optimizer.{member}", state or {})
     write_container(path, "model", content, arrays)
@@ -87,14 +96,38 @@ def _model_from(content: Json, arrays: Arrays, network: Callable[..., object] | 
     counters = [state[name] for state in states if state for name in ("seed", "step")]
     if not all(each.dtype == np.uint64 and each.shape == () and each < 2**63 for each in counters):
         raise ValueError("the optimiser's seed or step is invalid")
-    history, calibration = arrays["history"], Calibration(**under("calibration", arrays))
+    history = arrays["history"]
     if not networks or history.shape[1:] != (len(HISTORY_COLUMNS),) or not np.isfinite(history[:, :2]).all():
         raise ValueError("the networks or their history are missing")
-    n_spreads = targets.n_outputs if len(calibration.noise) and isinstance(targets, Values) else 0
-    found = calibration.scores.shape[1:], calibration.noise.shape, calibration.gain.shape
-    if found != ((max(n_spreads, 1),), (n_spreads,), (n_spreads,)):
-        raise ValueError("the calibration does not match the outputs")
-    return Model(recipe, encoder, targets, networks, history, best_epochs, states, int(content["seed"]), calibration)
+    n_inputs, has_classes = input_shape(encoder)[0], isinstance(targets, Classes)
+    layout = n_inputs, len(targets.classes) if isinstance(targets, Classes) else targets.n_outputs, has_classes
+    calibration, later, seen = Calibration.from_arrays(under("calibration", arrays), *layout), None, None
+    if dated := content.get("later"):
+        if dated["feature"] not in range(n_inputs):
+            raise ValueError("the date for later rows is not among the inputs")
+        later = LaterDates(
+            int(dated["feature"]), float(dated["last"]), Calibration.from_arrays(under("later", arrays), *layout)
+        )
+    if remembered := under("seen", arrays):
+        seen = SeenRows(**remembered)
+        if seen.has_trained.shape != (len(networks), *seen.hashes.shape):
+            raise ValueError("the rows that were seen do not match the networks")
+    made_up = under("background", arrays)
+    background = Background.from_arrays(made_up, n_inputs) if made_up else None
+    return Model(
+        recipe,
+        encoder,
+        targets,
+        networks,
+        history,
+        best_epochs,
+        states,
+        int(content["seed"]),
+        calibration,
+        later,
+        seen=seen,
+        background=background,
+    )
 
 
 def _setting_to_json(value: object) -> object:

@@ -11,11 +11,14 @@ from pandas.api.types import infer_dtype
 from scipy import sparse
 
 from thinned._support.types import Doubles, Json, Outputs
+from thinned.data.names import fold
 from thinned.data.table import as_rows, column_names
 from thinned.nets.losses import BinaryEntropy, ClassLoss, SoftmaxEntropy, ValueLoss, value_loss
 from thinned.settings import check
 
 _MOST_SHOWN = 10
+_LEANINGS = dict.fromkeys(("1", "true", "yes", "y", "positive", "pos"), 1)
+_LEANINGS |= dict.fromkeys(("0", "-1", "false", "no", "n", "negative", "neg"), -1)
 
 
 def _target_names(y: Outputs) -> tuple[str, ...] | None:
@@ -67,6 +70,7 @@ class Classes:
     classes: np.ndarray
     is_multilabel: bool = False
     names: tuple[str, ...] | None = None
+    is_first_rarer: bool = False  # of two classes, in training
 
     @classmethod
     def fit(cls, y: Outputs, classes: ArrayLike | None = None) -> "Classes":
@@ -78,7 +82,15 @@ class Classes:
             raise ValueError("Unknown label type: y is continuous. Use DropoutRegressor, or turn the labels into text")
         if len(found) < 2:
             raise ValueError(f"y has {'only one class' if len(found) else 'no rows'}: {found.tolist()}. It needs two")
-        return cls(found, False, _target_names(y))
+        return cls(found, False, _target_names(y), bool(len(found) == 2 and np.mean(array == found[0]) < 0.5))
+
+    @property
+    def positive(self) -> int:
+        """Which of two classes is looked for: one named like "yes" or beside one named like "no", or else the rarer."""
+        if self.classes.tolist() == [1, 2]:  # numbers of classes, of which 1 is no "yes"
+            return int(not self.is_first_rarer)
+        first, second = (_LEANINGS.get(fold(str(label)).removesuffix(".0"), 0) for label in self.classes.tolist())
+        return int(second > first if first != second else not self.is_first_rarer)
 
     @property
     def loss(self) -> ClassLoss:
@@ -136,6 +148,10 @@ class Classes:
         """Each row's, from the shapes that `predictions` and `decode` give. There, two classes have two columns."""
         return (self.loss if self.is_multilabel else SoftmaxEntropy()).prediction_losses(predictions, truth)
 
+    def are_predicted(self, probabilities: Doubles) -> NDArray[np.bool_]:
+        """`labels`, in the shape of the probabilities."""
+        return probabilities > 0.5 if self.is_multilabel else self.decode(probabilities.argmax(axis=1))
+
     def labels(self, probabilities: Doubles) -> np.ndarray:
         return (probabilities > 0.5).astype(int) if self.is_multilabel else self.classes[probabilities.argmax(axis=1)]
 
@@ -146,7 +162,13 @@ class Classes:
         if not all(isinstance(label, str | int | float) for label in plain):
             raise ValueError(f"labels such as {plain[0]!r} cannot be saved: use text, numbers or booleans")
         dtype = kind if kind in "US" else self.classes.dtype.str
-        return {"classes": plain, "dtype": dtype, "is_multilabel": self.is_multilabel, "names": self.names}
+        return {
+            "classes": plain,
+            "dtype": dtype,
+            "is_multilabel": self.is_multilabel,
+            "names": self.names,
+            "is_first_rarer": self.is_first_rarer,
+        }
 
     @classmethod
     def from_json(cls, stored: Json) -> "Classes":
@@ -155,7 +177,12 @@ class Classes:
         classes = np.array(stored["classes"], stored["dtype"])
         if classes.ndim != 1 or len(classes) < 2:
             raise ValueError("the classes are invalid")
-        return cls(classes, bool(stored["is_multilabel"]), stored["names"] and tuple(stored["names"]))
+        return cls(
+            classes,
+            bool(stored["is_multilabel"]),
+            stored["names"] and tuple(stored["names"]),
+            bool(stored.get("is_first_rarer")),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,9 +233,18 @@ class Values:
     def n_outputs(self) -> int:
         return len(self.offset)
 
+    @property
+    def encoded_zero(self) -> np.ndarray:
+        return (-self.offset / self.scale).astype(np.float32)
+
+    @property
+    def column_labels(self) -> np.ndarray:
+        """What each column of predictions stands for."""
+        return np.array(self.names) if self.names else np.arange(self.n_outputs)
+
     def named_columns(self, parts: Mapping[str, Doubles]) -> dict[str, np.ndarray]:
         """A column for each output of each part. With several outputs, a column's name ends in its output's."""
-        suffixes = [f"_{name}" for name in self.names or range(self.n_outputs)] if self.n_outputs > 1 else [""]
+        suffixes = [f"_{name}" for name in self.column_labels] if self.n_outputs > 1 else [""]
         return {name + suffix: values[:, j] for j, suffix in enumerate(suffixes) for name, values in parts.items()}
 
     def encode(self, y: Outputs) -> np.ndarray:

@@ -48,6 +48,10 @@ class Loss(ABC):
     @abstractmethod
     def torch_row_losses(self, outputs: "Tensor", targets: "Tensor") -> "Tensor": ...
 
+    def best_constant(self, values: Doubles, weights: np.ndarray | None = None) -> Doubles:
+        """For each column, the one prediction with the least loss."""
+        return np.average(values, axis=0, weights=weights)
+
     def error_rates(self, outputs: Floats, targets: np.ndarray) -> Doubles:
         """Each row's share of wrong labels; NaN if there are no labels."""
         return np.full(len(outputs), np.nan)
@@ -78,10 +82,6 @@ class ValueLoss(Loss):
 
     def row_losses(self, outputs: Doubles, targets: np.ndarray) -> Doubles:
         return self.prediction_losses(self.link(outputs), targets)
-
-    def best_constant(self, values: Doubles, weights: np.ndarray | None = None) -> Doubles:
-        """For each column, the one prediction with the least loss."""
-        return np.average(values, axis=0, weights=weights)
 
     def scaling(self, values: Doubles) -> tuple[Doubles, Doubles]:
         """An offset and a scale for each column, under which outputs of zero are a fair first guess."""

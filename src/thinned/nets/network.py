@@ -123,6 +123,14 @@ class Network:
             data, span = CheckedRows(*self._passes(data, n_threads, [None], slice(0, 1))), slice(1, None)
         yield from self._passes(data, n_threads, seeds, span)
 
+    def outputs_from_sums(self, sums: Floats) -> Floats:
+        """The last layer's sums from those of the first, with dropout off."""
+        if len(self.weights) == 1:
+            return sums
+        if has_kernel(self.activation):
+            return self._pass(CheckedRows(sums), 1, None, slice(1, None))
+        return self._first_and_rest[1].outputs(ACTIVATIONS[self.activation].numpy(sums))
+
     def activations(self, X: Inputs, layer: int) -> Floats:
         """Give a hidden layer's values, with dropout off.
 

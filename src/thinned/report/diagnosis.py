@@ -1,25 +1,28 @@
 """`diagnose`, and its result."""
 
-import copy
 import math
 from html import escape
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from thinned._support.files import replacing
-from thinned._support.types import Inputs, Outputs, PathLike, RowNumbers
+from thinned._support.types import Inputs, Matrix, Outputs, PathLike
+from thinned.data.table import take_rows
 from thinned.estimators import SupervisedEstimator
+from thinned.report.effects import rows_to_explain
 from thinned.report.findings import Findings
-from thinned.report.metrics import evaluate, summarize
+from thinned.report.metrics import Evaluation, evaluate, summarize
 from thinned.report.units import describe_layers, hidden_layers, reliance
-from thinned.report.verdict import judge
+from thinned.report.verdict import Case, judge
+from thinned.report.wording import HOLDS_FOR
 from thinned.training import DivergenceError
 
 _UNREGULARIZED = {"dropout": 0.0, "input_dropout": 0.0, "l2": 0.0, "l1": 0.0, "weight_decay": 0.0, "max_norm": None}
 _ONE_WHOLE_RUN = {"n_networks": 1, "early_stopping": False, "validation_fraction": 0.0, "n_iter_no_change": "auto"}
-_ONE_WHOLE_RUN |= {"recalibrate": False, "warm_start": False, "checkpoint": None, "verbose": False}
+_ONE_WHOLE_RUN |= {"recalibrate": False, "warm_start": False, "checkpoint": None, "verbose": False, "cv": None}
 _SWEPT_RATES, _SWEPT_L2 = (0.0, 0.2, 0.5), (0.0, 1e-4, 1e-3, 1e-2)
 
 
@@ -28,12 +31,15 @@ class Diagnosis(Findings):
 
     Attributes
     ----------
-    verdict : {"overfitting", "underfitting", "good fit"}
-        The conclusion.
+    verdict : str
+        "overfitting", "underfitting", "worse on later rows", "worse on these rows", "misses a class", "too few rows to
+        tell" or "good fit".
+    holds_for : str
+        The rows that the verdict and the scores speak of.
     evidence : list of str
         The sentences that support it.
     settings : dict
-        The advice, ready for ``set_params``. Empty for a good fit.
+        The advice, ready for ``set_params``. Empty where no setting would help.
     advice : list of str
         The same, as it is typed.
     training_loss, held_out_loss : float
@@ -42,6 +48,10 @@ class Diagnosis(Findings):
         The held-out loss of the best prediction that ignores X.
     scores : dict
         On the held-out rows; see `scores`.
+    later_scores : dict or None
+        The same on the latest rows of a training table with a date, by nets that learnt from the earlier ones.
+    importances : Series or None
+        Each column's share of what ``explain`` gives on the held-out rows, the largest first.
     layers : DataFrame
         See `layer_statistics`.
     co_adaptation : float
@@ -50,8 +60,8 @@ class Diagnosis(Findings):
         With ``compare``: a row for each rate and l2, of which the first is the twin with no regulariser.
     model : DropoutClassifier or DropoutRegressor
         The one that was judged.
-    evaluation, hidden : object
-        Its predictions and its hidden layers' values, from which the page is drawn.
+    evaluation, hidden, encoded, explained : object
+        Its predictions, its hidden layers' values and the rows, from which the page is drawn.
 
     Examples
     --------
@@ -87,7 +97,11 @@ class Diagnosis(Findings):
 
 
 def diagnose(
-    model: SupervisedEstimator, X: Inputs, y: Outputs, compare: tuple[Inputs, Outputs] | None = None
+    model: SupervisedEstimator,
+    X: Inputs,
+    y: Outputs,
+    compare: tuple[Inputs, Outputs] | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> Diagnosis:
     """Judge a fitted model on rows that it did not train on.
 
@@ -101,6 +115,8 @@ def diagnose(
         Their labels or values.
     compare : tuple of (X_train, y_train), default=None
         Also train the model's twin with no regulariser, and a grid of dropout rates and ``l2``: twelve more nets.
+    sample_weight : array-like of shape (rows,), default=None
+        How much each row of X counts. The model's ``class_weight`` is applied as well, as in training.
 
     Returns
     -------
@@ -116,32 +132,45 @@ def diagnose(
     >>> diagnose(model, X[1000:], y[1000:]).verdict
     'underfitting'
     """
-    evaluation = evaluate(model, X, y)
-    training_loss = _training_loss(model)
-    hidden = hidden_layers(model.model_, evaluation.X)
+    evaluation, encoded = evaluate(model, X, y, sample_weight)
+    return _diagnosis(model, evaluation, encoded, X, None if compare is None else _sweep(model, compare, (X, y)))
+
+
+def diagnose_fit(model: SupervisedEstimator, X: Inputs, y: Outputs, compare: bool) -> Diagnosis:
+    """Straight after a fit on X and y that held rows out: by those rows, each as a network that never saw it has it."""
+    held_out, sweep = model.model_.held_out[0], None
+    if compare:
+        first = held_out.rows[held_out.members == 0]
+        others = np.setdiff1d(np.arange(np.shape(y)[0]), first)
+        sweep = _sweep(model, *((take_rows(X, rows), take_rows(y, rows)) for rows in (others, first)))
+    X = take_rows(X, held_out.rows)
+    return _diagnosis(model, Evaluation.of_held_out(model, held_out), model.encoder_.transform(X), X, sweep)
+
+
+def _diagnosis(
+    model: SupervisedEstimator, evaluation: Evaluation, encoded: Matrix, X: Inputs, sweep: pd.DataFrame | None
+) -> Diagnosis:
+    fitted, training_loss = model.model_, _training_loss(model)
+    hidden = hidden_layers(fitted, encoded)
+    later = Evaluation.of_held_out(model, fitted.held_out[1]) if len(fitted.held_out) > 1 else None
+    n_rows = len(evaluation.truth) + len(evaluation.unknown)
     return Diagnosis(
-        *judge(model, evaluation, training_loss),
+        *judge(Case(model, evaluation, encoded, training_loss, later)),
         training_loss=training_loss,
         held_out_loss=evaluation.loss,
         constant_loss=evaluation.constant_loss,
         scores=summarize(evaluation),
         layers=describe_layers(hidden),
-        co_adaptation=reliance(evaluation),
-        sweep=None if compare is None else _sweep(model, compare, (X, y)),
+        co_adaptation=reliance(evaluation, encoded),
+        sweep=sweep,
         model=model,
         evaluation=evaluation,
         hidden=hidden,
+        holds_for=HOLDS_FOR[evaluation.source.kind if evaluation.source else "test set"],
+        later_scores=None if later is None else summarize(later),
+        encoded=encoded,
+        explained=take_rows(X, rows_to_explain(fitted, n_rows)) if fitted.background else None,
     )
-
-
-def held_out_network(model: SupervisedEstimator) -> tuple[SupervisedEstimator, RowNumbers] | None:
-    """Straight after a fit: its first network as a model of its own, and the rows of X that this one held out."""
-    rows = model.model_.held_out
-    if rows is None or not len(rows):
-        return None
-    first = copy.copy(model)
-    first.model_ = model.model_.only(0)
-    return first, rows
 
 
 def _training_loss(model: SupervisedEstimator) -> float:
@@ -161,7 +190,7 @@ def _sweep(
             rates = {"dropout" if recipe.dropout else "input_dropout": rate}
             twin = clone(model).set_params(**base | rates | {"l2": l2, "random_state": model.model_.seed})
             try:
-                losses = _training_loss(twin.fit(*training)), evaluate(twin, *held_out).loss
+                losses = _training_loss(twin.fit(*training)), evaluate(twin, *held_out)[0].loss
             except DivergenceError:
                 losses = math.nan, math.nan
             rows.append((rate, l2, *losses))

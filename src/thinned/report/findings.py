@@ -1,10 +1,13 @@
 """What `diagnose` measures. `page.py` shows it."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import pandas as pd
 
+from thinned._support.types import Inputs, Matrix
 from thinned.estimators import SupervisedEstimator
+from thinned.report.effects import Effects, measure_effects
 from thinned.report.metrics import Evaluation
 from thinned.report.units import HiddenLayer
 
@@ -26,6 +29,18 @@ class Findings:
     model: SupervisedEstimator = field(repr=False)
     evaluation: Evaluation = field(repr=False)
     hidden: list[HiddenLayer] = field(repr=False)
+    holds_for: str
+    later_scores: dict[str, float] | None
+    encoded: Matrix = field(repr=False)  # the evaluation's rows
+    explained: "Inputs | None" = field(repr=False)  # some of them, as they were given
+
+    @cached_property
+    def effects(self) -> Effects | None:
+        return None if self.explained is None else measure_effects(self.model.model_, self.explained, self.model.n_jobs)
+
+    @property
+    def importances(self) -> pd.Series | None:
+        return None if self.effects is None else self.effects.importances
 
     @property
     def gap(self) -> float:

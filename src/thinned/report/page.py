@@ -9,27 +9,34 @@ from typing import cast
 import jinja2
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
 from thinned.model.targets import Classes
 from thinned.report import plots
 from thinned.report.class_scores import recalls
+from thinned.report.effects import Effect
 from thinned.report.findings import Findings
+from thinned.report.wording import HOLDS_FOR, spelt_scores
 
-_MOST_LISTED = 100
+_MOST_LISTED, _MOST_RANKED = 100, 15
+
+Draw = Callable[[Axes, Findings], None]
 
 
 def render(findings: Findings) -> str:
-    figures = []
-    for title, caption, draw in _figures(findings):
-        figure, (axes,) = plots.panels()
-        draw(axes, findings)
-        figures.append((title, caption, base64.b64encode(plots.png(figure)).decode()))
-    model, template = findings.model, files("thinned.report").joinpath("page.html").read_text("utf-8")
+    model, effects = findings.model, findings.effects
+    template = files("thinned.report").joinpath("page.html").read_text("utf-8")
+    scores = [(findings.holds_for, findings.scores), (HOLDS_FOR["later rows"], findings.later_scores)]
     return jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
         findings=findings,
         target=", ".join(model.target_names_ or ()),
-        figures=figures,
+        scores=[(rows, found["rows"], spelt_scores(found)) for rows, found in scores if found],
+        effects=effects,
+        importances=[*effects.importances.iloc[:_MOST_RANKED].items()] if effects else [],
+        effect_image=lambda effect: _image(lambda axes, _: _effect(axes, effect), findings, size=(3.6, 2.4)),
+        fit_figures=[(title, caption, _image(draw, findings)) for title, caption, draw in _fit_figures(findings)],
+        unit_figures=[(title, caption, _image(draw, findings)) for title, caption, draw in _unit_figures(findings)],
         classes=_classes(findings)[:_MOST_LISTED],
         columns=model.encoder_.describe(),
         most=_MOST_LISTED,
@@ -37,26 +44,40 @@ def render(findings: Findings) -> str:
     )
 
 
-def _figures(findings: Findings) -> Iterator[tuple[str, str, Callable[[Axes, Findings], None]]]:
-    yield "Learning curves", "Dropout is off for these. A dot marks the weights that were kept.", _curves
+def _image(draw: Draw, findings: Findings, size: tuple[float, float] = (4.6, 3.2)) -> str:
+    figure, (axes,) = plots.panels(size=size)
+    draw(axes, findings)
+    return base64.b64encode(plots.png(figure)).decode()
+
+
+def _fit_figures(findings: Findings) -> Iterator[tuple[str, str, Draw]]:
     if isinstance(findings.evaluation.model.targets, Classes):
-        yield (
-            "Calibration",
-            "Below the diagonal, predictions claim more than they deliver.",
-            _calibration,
-        )
+        yield "Calibration", "Below the diagonal, predictions claim more than they deliver.", _calibration
     else:
         yield "Residuals", "A curve is a pattern that the net missed; a fan, noise that grows.", _residuals
+    yield "Learning curves", "Dropout is off for these. A dot marks the epoch that was chosen.", _curves
+    if findings.sweep is not None:
+        table = findings.sweep.pivot(index="rate", columns="l2", values="held_out_loss")
+        caption = "Single nets, trained to the end. Top left is the unregularised twin."
+        yield "What each regulariser buys", caption, lambda axes, _: plots.grid(axes, table, "held-out loss")
+
+
+def _unit_figures(findings: Findings) -> Iterator[tuple[str, str, Draw]]:
     if findings.hidden:
         yield "Activations", "A peak at zero is a sparse code, which dropout encourages.", _activations
         yield "Weight norms", "Of each hidden unit's incoming weights.", _norms
     if (images := _first_layer_images(findings)) is not None:
         caption = "Strokes work alone; static is co-adapted, or untrained."
         yield "First-layer features", caption, lambda axes, _: plots.features(axes, images)
-    if findings.sweep is not None:
-        table = findings.sweep.pivot(index="rate", columns="l2", values="held_out_loss")
-        caption = "Single nets, trained to the end. Top left is the unregularised twin."
-        yield "What each regulariser buys", caption, lambda axes, _: plots.grid(axes, table, "held-out loss")
+
+
+def _effect(axes: Axes, effect: Effect) -> None:
+    """A category's effect is a table on the page, whose font has every script."""
+    axes.axhline(0, color=plots.GREY, linestyle=":")
+    axes.scatter(effect.values, effect.parts, s=8, alpha=0.5, linewidths=0)
+    if effect.values.dtype.kind == "M":
+        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
 
 
 def _curves(axes: Axes, findings: Findings) -> None:
@@ -125,12 +146,7 @@ def _first_layer_images(findings: Findings) -> np.ndarray | None:
     if weights.ndim == 4:
         return weights
     side, sources = math.isqrt(encoder.n_features), getattr(encoder, "output_columns", np.arange(len(weights)))
-    if (
-        side < 8
-        or side**2 != encoder.n_features
-        or findings.evaluation.X.shape[1] > side**2
-        or findings.evaluation.X.min() < 0
-    ):
+    if side < 8 or side**2 != encoder.n_features or findings.encoded.shape[1] > side**2 or findings.encoded.min() < 0:
         return None
     liveliest = np.argsort(-findings.hidden[0].activations.std(axis=0))[:64] * (
         weights.shape[1] // findings.hidden[0].activations.shape[1]

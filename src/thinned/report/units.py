@@ -108,18 +108,18 @@ def co_adaptation(model: SupervisedEstimator, X: Inputs, y: Outputs) -> float:
     >>> co_adaptation(DropoutRegressor((), max_iter=1).fit(X, y), X, y)
     nan
     """
-    return reliance(evaluate(model, X, y))
+    return reliance(*evaluate(model, X, y))
 
 
-def reliance(evaluation: Evaluation) -> float:
+def reliance(evaluation: Evaluation, X: Matrix) -> float:
     model = evaluation.model.only(0)
     n_hidden = len(model.recipe.hidden_layer_sizes)
     if not n_hidden or not evaluation.constant_loss:
         return math.nan
     halved = model.recipe.changed(input_dropout=0.0, dropout=(0.5,) * n_hidden, noise="bernoulli")
-    network = net_from_arrays(halved, evaluation.X.shape[1:], model.targets.n_outputs, model.networks[0].arrays())
-    model = replace(model, networks=[network])
-    rows = sample_rows(evaluation.X)
-    part, X = evaluation._replace(truth=evaluation.truth[rows]), evaluation.X[rows]
+    network = net_from_arrays(halved, X.shape[1:], model.targets.n_outputs, model.networks[0].arrays())
+    model = model.with_network(network)
+    rows = sample_rows(X)
+    part, X = evaluation.take(rows), X[rows]
     thinned = np.mean([part.row_losses(sample).mean() for sample in model.samples(X, _N_THINNED, 0, part.n_jobs)])
     return float((thinned - part.row_losses(model.predict(X, part.n_jobs)).mean()) / evaluation.constant_loss)

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from thinned._support.types import Doubles
+from thinned._support.types import Doubles, Matrix
 from thinned.estimators import SupervisedEstimator
 from thinned.model.targets import Classes, Values
+from thinned.report.advice import release, restrain
 from thinned.report.metrics import Evaluation
 from thinned.report.units import sample_rows
-from thinned.settings import Recipe, Settings
+from thinned.settings import Settings
 from thinned.training import Classification, Data, DivergenceError, Regression, Task, fit_model
 
 _WIDE_GAP = 0.05  # of a constant predictor's loss
@@ -20,7 +21,14 @@ _MEMORIZED = 0.1  # training loss over held-out loss
 _MEMORIZED_GAP = 0.1, 0.03  # for a classifier, whose training loss falls to zero even in a good fit; for a regressor
 _OVERCONFIDENT = 0.08  # of the held-out loss, won back by softening the predictions
 _ROOM_LEFT = 0.08  # of the held-out loss, won back by a second net
-_FEWEST_FOR_PROBE = 60
+_HUGE_GAP = 0.25  # of a constant's loss
+_USELESS, _NOTICEABLE, _NEGLIGIBLE = 0.98, 0.02, 0.005  # of the same
+_FAR_WORSE = 1.5  # times the loss on the fit's own held-out rows
+_HARDLY_FOUND = 0.1  # of a class's rows
+_FEWEST_TO_JUDGE, _FEWEST_FOR_PROBE, _FEWEST_TO_COMPARE, _FEWEST_OF_A_CLASS = 30, 60, 100, 10  # rows
+_SPLIT_IN_TIME = (
+    "To choose the net for later rows, fit with cv=TimeSeriesSplit() (--time COLUMN), and refit as new rows come."
+)
 _PROBE = Settings((128, 128), dropout=0.1, n_networks=4, max_iter=30, preprocess=None, engine="sparse", random_state=0)
 
 
@@ -30,37 +38,140 @@ class Verdict(NamedTuple):
     settings: dict[str, object]
 
 
-def judge(model: SupervisedEstimator, evaluation: Evaluation, training_loss: float) -> Verdict:
-    held_out, constant = evaluation.loss, evaluation.constant_loss
-    evidence = [
-        f"The loss is {training_loss:.3g} in training and {held_out:.3g} held out; a constant gets {constant:.3g}."
-    ]
-    factor, gain = _best_sharpening(evaluation)
-    losses = evaluation.row_losses(evaluation.predictions)
-    gap = held_out - training_loss - losses.std() / math.sqrt(len(losses))  # less one standard error
-    signs, is_regressor = [], isinstance(evaluation.model.targets, Values)
-    is_restrained = model.recipe_.early_stopping and any(model.recipe_.rates)  # more restraint then tends to harm
+class Case(NamedTuple):
+    estimator: SupervisedEstimator
+    evaluation: Evaluation
+    X: Matrix  # its rows, encoded
+    training_loss: float
+    later: Evaluation | None  # of the latest training rows, by nets that learnt from the earlier ones
+
+    @property
+    def assured_loss(self) -> float:
+        """The held-out loss, less one standard error."""
+        losses = self.evaluation.row_losses(self.evaluation.predictions)
+        return float(losses.mean() - losses.std() / math.sqrt(len(losses)))
+
+
+def judge(case: Case) -> Verdict:
+    """The first fault that is found gives the name and the settings. The others join the evidence."""
+    held_out, constant = case.evaluation.loss, case.evaluation.constant_loss
+    losses = (
+        f"The loss is {case.training_loss:.3g} in training and {held_out:.3g} held out; a constant gets {constant:.3g}."
+    )
+    sharpening = _best_sharpening(case.evaluation)
+    if fault := _shifted(case) or _overfitting(case, *sharpening):
+        faults, probe_loss = [fault], None
+    else:
+        probe_loss = _probe_loss(case)
+        faults = [*filter(None, [_underfitting(case, *sharpening, probe_loss)])]
+    faults += filter(None, [_missed_class(case), _worse_later(case)])
+    if faults:
+        return faults[0]._replace(evidence=[losses, *(sign for fault in faults for sign in fault.evidence)])
+    if len(case.evaluation.truth) < _FEWEST_TO_JUDGE:
+        return Verdict(
+            "too few rows to tell", [losses, f"Under {_FEWEST_TO_JUDGE} held-out rows can hide any fault."], {}
+        )
+    checked = "There is no sign of memorising, nor of a pattern that the net missed."
+    if probe_loss is None:
+        checked = "There is no sign of memorising. Whether the net missed a pattern was not checked."
+    return Verdict("good fit", [losses, checked], {})
+
+
+def _shifted(case: Case) -> Verdict | None:
+    """Rows from outside the fit may be harder than its own held-out ones, which no regulariser mends."""
+    model, evaluation = case.evaluation.model, case.evaluation
+    folds = model.at_best_epochs("validation_loss")
+    own = float(np.mean(folds))
+    n_own = len(model.calibration.scores)
+    if evaluation.source or n_own < _FEWEST_TO_COMPARE or not _is_far_worse(case.assured_loss, own, evaluation):
+        return None
+    sign = f"The loss is {evaluation.loss / own:.1f} times that on the rows that the fit held out"
+    if model.later and model.later.are_later(case.X).mean() > 0.5:
+        return Verdict(
+            "worse on later rows", [f"{sign}: these are later, and things have changed.", _SPLIT_IN_TIME], {}
+        )
+    advice = (
+        "If they are of new patients, customers or the like, fit with groups= (--group COLUMN). If they are later, "
+        "fit with cv=TimeSeriesSplit() (--time COLUMN)."
+    )
+    return Verdict("worse on these rows", [f"{sign}, so they are unlike the training rows.", advice], {})
+
+
+def _worse_later(case: Case) -> Verdict | None:
+    later, own = case.later, case.evaluation
+    if (
+        later is None
+        or own.source is None
+        or not _is_far_worse(case._replace(evaluation=later).assured_loss, own.loss, own)
+    ):
+        return None
+    sign = f"On later rows the loss is {later.loss / own.loss:.1f} times as high: expect that of the future."
+    return Verdict("worse on later rows", [sign, _SPLIT_IN_TIME], {})
+
+
+def _is_far_worse(loss: float, usual: float, evaluation: Evaluation) -> bool:
+    return usual > 0 and loss > _FAR_WORSE * usual and loss - usual > _NEGLIGIBLE * evaluation.constant_loss
+
+
+def _overfitting(case: Case, factor: float, gain: float) -> Verdict | None:
+    recipe, training_loss = case.estimator.recipe_, case.training_loss
+    held_out, constant = case.evaluation.loss, case.evaluation.constant_loss
+    gap = case.assured_loss - training_loss
+    signs, is_regressor = [], isinstance(case.evaluation.model.targets, Values)
+    is_restrained = recipe.early_stopping and any(recipe.rates)  # more restraint then tends to harm
     if not is_restrained and training_loss < _MEMORIZED * held_out and gap > _MEMORIZED_GAP[is_regressor] * constant:
         signs.append("Training rows are fitted over ten times as closely as new ones: the net has memorised them.")
     if factor < 1 and gain > _OVERCONFIDENT and gap > _WIDE_GAP * constant:
         signs.append(f"The net is overconfident: softening its predictions would cut the held-out loss by {gain:.0%}.")
-    is_useless = held_out > 0.98 * constant
-    if is_useless and training_loss < 0.5 * constant and gap > _WIDE_GAP * constant:
+    if held_out > _USELESS * constant and training_loss < 0.5 * constant and gap > _WIDE_GAP * constant:
         signs.append("The net fits its training rows, yet on new ones it is no better than a constant.")
-    if signs:
-        return Verdict("overfitting", evidence + signs, _restrain(model.recipe_, is_regressor))
-    if held_out > 0.02 * constant and training_loss > 0.5 * held_out:
-        room = max(gain if factor > 1 else 0, 1 - _probe_loss(evaluation) / held_out)
+    if not signs and gap > _HUGE_GAP * constant and training_loss < 0.5 * held_out:
+        share = (held_out - training_loss) / (constant - training_loss)
+        signs.append(
+            f"Of what the net gains on its training rows, {share:.0%} is lost on new ones. More rows would help most."
+        )
+    return Verdict("overfitting", signs, restrain(recipe, is_regressor)) if signs else None
+
+
+def _underfitting(case: Case, factor: float, gain: float, probe_loss: float | None) -> Verdict | None:
+    held_out, constant = case.evaluation.loss, case.evaluation.constant_loss
+    has_rows = len(case.evaluation.truth) >= _FEWEST_TO_JUDGE  # a correction would fit fewer by chance
+    if has_rows and held_out > _NOTICEABLE * constant and case.training_loss > 0.5 * held_out:
+        room = max(gain if factor > 1 else 0, 0 if probe_loss is None else 1 - probe_loss / held_out)
         if room > _ROOM_LEFT:
             sign = f"There is more to learn: a correction fitted on held-out rows cuts the loss by {room:.0%}."
-            return Verdict("underfitting", [*evidence, sign], _release(model))
-    if is_useless:
-        return Verdict(
-            "underfitting",
-            [*evidence, "The net is no better than a constant; X may not hold what predicts y."],
-            _release(model),
-        )
-    return Verdict("good fit", [*evidence, "There is no sign of memorising, nor of a pattern that the net missed."], {})
+            return Verdict("underfitting", [sign], release(case.estimator))
+    if held_out > _USELESS * constant:
+        sign = "The net is no better than a constant; X may not hold what predicts y."
+        return Verdict("underfitting", [sign], release(case.estimator))
+    return None
+
+
+def _missed_class(case: Case) -> Verdict | None:
+    """Accuracy hides a class that is hardly ever predicted."""
+    targets, probabilities, truth = (
+        case.evaluation.model.targets,
+        case.evaluation.predictions,
+        case.evaluation.truth > 0,
+    )
+    if not isinstance(targets, Classes):
+        return None
+    counts = truth.sum(axis=0)
+    found = (truth & targets.are_predicted(probabilities)).sum(axis=0)
+    missed = np.flatnonzero((counts >= _FEWEST_OF_A_CLASS) & (found <= _HARDLY_FOUND * counts))
+    if not len(missed):
+        return None
+    worst = missed[np.argmax(counts[missed])]
+    label, threshold = targets.column_labels.tolist()[worst], np.median(probabilities[truth[:, worst], worst])
+    precision = truth[probabilities[:, worst] >= threshold, worst].mean()
+    signs = [
+        f"It finds {found[worst]:,} of the {counts[worst]:,} rows of class {label!r}"
+        + (f", and misses {len(missed) - 1} more class(es) likewise." if len(missed) > 1 else "."),
+        f"Flagging it from a probability of {threshold:.2g} (predict --threshold) finds half of them, and "
+        f"{precision:.1%} of the flags are right, against {counts[worst] / len(truth):.1%} by chance.",
+    ]
+    can_balance = not targets.is_multilabel and getattr(case.estimator, "class_weight", None) is None
+    return Verdict("misses a class", signs, {"class_weight": "balanced"} if can_balance else {})
 
 
 def _outputs(evaluation: Evaluation) -> Doubles:
@@ -84,58 +195,30 @@ def _best_sharpening(evaluation: Evaluation) -> tuple[float, float]:
     return float(factors[np.argmin(losses)]), float(1 - min(losses) / (evaluation.loss or 1))
 
 
-def _probe_loss(evaluation: Evaluation) -> float:
-    """The cross-validated loss of a small net that sees X and the model's outputs. It shows what was left to learn."""
-    rows, targets = sample_rows(evaluation.X), evaluation.model.targets
-    if len(rows) < _FEWEST_FOR_PROBE or len(evaluation.X.shape) > 2:
-        return math.inf
-    X, outputs = evaluation.X[rows], _outputs(evaluation)[rows]
+def _probe_loss(case: Case) -> float | None:
+    """The cross-validated loss of a small net that sees X and the model's outputs. It shows what was left to learn.
+
+    None where it can't be measured. On later rows it would learn what has changed, which the model could not know.
+    """
+    evaluation, source = case.evaluation, case.evaluation.source
+    rows, targets = sample_rows(case.X), evaluation.model.targets
+    rows = rows[evaluation.weights[rows] > 0]
+    groups = None if source is None or source.groups is None else source.groups[rows]
+    n_independent = len(rows) if groups is None else len(np.unique(groups))
+    if n_independent < _FEWEST_FOR_PROBE or len(case.X.shape) > 2 or (source and source.kind == "later rows"):
+        return None
+    X, outputs = case.X[rows], _outputs(evaluation)[rows]
     outputs = ((outputs - outputs.mean(axis=0)) / (outputs.std() or 1)).astype(np.float32)
     X = np.hstack([X, outputs]) if isinstance(X, np.ndarray) else sparse.hstack([X, outputs], format="csr")
-    task: Task = Classification(classes=range(len(targets.classes))) if isinstance(targets, Classes) else Regression()
-    settings = replace(_PROBE, n_jobs=evaluation.n_jobs)
+    task: Task = (
+        Classification(classes=range(len(targets.classes)))
+        if isinstance(targets, Classes)
+        else Regression(targets.loss_name, targets.quantile)
+    )
+    data = Data(X, evaluation.targets[rows], evaluation.weights[rows], groups=groups)
     try:
-        probe = fit_model(task, Data(X, evaluation.targets[rows]), settings)
+        probe = fit_model(task, data, replace(_PROBE, n_jobs=evaluation.n_jobs))
     except DivergenceError:  # on unscaled inputs
-        return math.inf
-    sampled_loss = evaluation.row_losses(evaluation.predictions)[rows].mean()
+        return None
+    sampled_loss = evaluation.take(rows).loss or 1
     return float(np.mean(probe.at_best_epochs("validation_loss")) * evaluation.loss / sampled_loss)
-
-
-def _restrain(recipe: Recipe, is_regressor: bool) -> dict[str, object]:
-    """A regressor gets less noise, which would blur its predictions."""
-    settings: dict[str, object] = {}
-    if recipe.dropout:
-        higher = max(recipe.dropout) + 0.1 if is_regressor else max(max(recipe.dropout) + 0.15, 0.3)
-        settings["dropout"] = round(min(higher, 0.8), 2)
-    if not (is_regressor and recipe.dropout):
-        settings["input_dropout"] = round(min(recipe.input_dropout + 0.1, 0.6), 2)
-    settings["l2"] = float(f"{max(3 * recipe.l2, 3e-4):.2g}")
-    if not recipe.early_stopping:
-        settings["early_stopping"] = True
-    if recipe.n_networks == 1 and recipe.engine == "sparse":
-        settings["n_networks"] = 5  # folds also win back the rows that early stopping holds out
-    return settings
-
-
-def _release(model: SupervisedEstimator) -> dict[str, object]:
-    """Hand back to the defaults whatever was set to hold the net back."""
-    recipe, given = model.recipe_, model.get_params(deep=False)
-    settings: dict[str, object] = {}
-    if recipe.network is None and min(recipe.hidden_layer_sizes, default=0) < 128:
-        settings["hidden_layer_sizes"] = (256, 256)
-    if max(recipe.dropout, default=0) > 0.1 or (np.size(given["dropout"]) != 1 and settings):
-        settings["dropout"] = min(round(max(recipe.dropout, default=0) / 2, 2), 0.2)
-    if recipe.input_dropout:
-        settings["input_dropout"] = 0.0
-    settings |= {name: 0.0 for name in ("l1", "l2") if getattr(recipe, name)}
-    if recipe.max_norm:
-        settings["max_norm"] = None
-    if recipe.activation == "identity":
-        settings["activation"] = "relu"
-    settings |= {
-        name: "auto"
-        for name in ("weight_decay", "learning_rate_init")
-        if np.any(given[name] != "auto") and np.any(given[name])
-    }
-    return settings | {"max_iter": max(3 * recipe.max_iter, 40) if recipe.network is None else 2 * recipe.max_iter}

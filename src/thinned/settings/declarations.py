@@ -68,6 +68,14 @@ _BUILDER = Allowed(
 _DEVICE = Allowed(
     "str", "a device such as 'cpu' or 'cuda'", lambda value: isinstance(getattr(value, "type", value), str), str
 )
+_SPLITS = Allowed(
+    "splitter, int or iterable",
+    "a splitter such as GroupKFold(), a number of folds, or (training, held-out) pairs of row numbers",
+    lambda value: (
+        not isinstance(value, str)
+        and (hasattr(value, "split") or hasattr(value, "__iter__") or (COUNT.accepts(value) and value > 1))
+    ),
+)
 _START = Allowed("estimator, sequence or None", "", lambda _: True)  # it is checked against the net
 _ONLY_IN_PYTHON: dict[str, Any] = {"in_recipe": False, "has_option": False}
 
@@ -139,6 +147,13 @@ class Settings:
         "auto", FLAG | AUTO, "Stop when the validation loss stalls, and keep the best epoch."
     )
     validation_fraction: float | Auto = setting("auto", SHARE | AUTO, "Share of the rows that each network holds out.")
+    cv: object = setting(
+        None,
+        _SPLITS | NONE,
+        """Decides what each network holds out: a scikit-learn splitter, a number of folds, or pairs of row numbers.
+        There is a network for each split. After splits in time, the networks are trained again on all the rows.""",
+        **_ONLY_IN_PYTHON,
+    )
     n_iter_no_change: int | Auto = setting(
         "auto", COUNT | AUTO, "Epochs without a better validation loss that count as a stall.", "patience"
     )
@@ -148,7 +163,7 @@ class Settings:
     recalibrate: bool | Auto = setting(
         "auto",
         FLAG | AUTO,
-        "Rescale a classifier's outputs, and shift them towards rare classes, as the held-out rows favour.",
+        "Rescale and shift the outputs as the held-out rows favour. A classifier's shift is towards rare classes.",
     )
     preprocess: Auto | None = setting("auto", AUTO | NONE, "None uses X and y as they are.", **_ONLY_IN_PYTHON)
     column_types: Mapping[Any, str] | None = setting(

@@ -14,7 +14,7 @@ from thinned.settings.declarations import Settings
 from thinned.settings.recipe import Recipe
 from thinned.settings.values import is_auto, is_list
 
-_FEWEST_TO_VALIDATE = 30
+FEWEST_TO_VALIDATE = 30
 _MOST_FOR_FOLDS = 100_000
 _MOST_HELD_OUT = 20_000
 _MOST_FOR_RIDGE = 50_000  # inputs; l2 rules out lazy updates, which wider data needs
@@ -35,6 +35,7 @@ _ONE_PASS = {
     "validation_fraction": 0.0,
     "n_iter_no_change": "auto",
     "recalibrate": False,
+    "cv": None,
 }
 
 
@@ -49,6 +50,9 @@ class Problem(NamedTuple):
     is_distributed: bool = False
     n_inputs: int = 0
     knots: int = 0  # as many as the encoder would take
+    n_splits: int = 0  # that `cv` gives
+    n_groups: int = 0
+    is_quantile: bool = False
 
 
 class _Style(NamedTuple):
@@ -73,10 +77,17 @@ _CONVOLUTIONS = _Style((), 0.2, 0.0, 0.003, 1.0, 30, 200)
 
 
 def _validation(given: SettingValues, problem: Problem) -> SettingValues:
-    can_split = problem.n_rows >= _FEWEST_TO_VALIDATE and given.get("validation_fraction") != 0
+    if problem.n_splits:
+        n_networks = given.get("n_networks", problem.n_splits)
+        return {
+            "early_stopping": given.get("early_stopping", True),
+            "n_networks": n_networks,
+            "validation_fraction": 0.0,
+        }
+    can_split = problem.n_rows >= FEWEST_TO_VALIDATE and given.get("validation_fraction") != 0
     stops = given.get("early_stopping", (can_split or problem.has_validation_set) and not problem.is_incremental)
     wants_folds = stops and not _has_own_net(given) and problem.kind != "pixels" and problem.n_rows <= _MOST_FOR_FOLDS
-    n_networks = given.get("n_networks", min(5, problem.n_rows) if wants_folds else 1)
+    n_networks = given.get("n_networks", min(5, problem.n_groups or problem.n_rows) if wants_folds else 1)
     if problem.has_validation_set or problem.is_incremental:
         fraction = 0.0
     elif n_networks > 1:
@@ -169,6 +180,8 @@ def _ignored(given: SettingValues, recipe: Recipe, problem: Problem) -> Iterator
         yield "n_iter_no_change", "early stopping is off"
     if given.get("validation_fraction") and problem.has_validation_set:
         yield "validation_fraction", "X_val is given"
+    if given.get("validation_fraction") and problem.n_splits:
+        yield "validation_fraction", "cv is given"
 
 
 def for_one_pass(settings: SettingValues) -> SettingValues:
@@ -207,11 +220,15 @@ def candidates(settings: SettingValues, problem: Problem) -> list[Recipe]:
         if is_list(given.get(name)):
             depth = len(given[name]) - extra
             styles = [style._replace(hidden_layer_sizes=style.hidden_layer_sizes[:1] * depth) for style in styles]
-    can_recalibrate = not problem.is_regression and given["network"] is None and shared["early_stopping"]
+    can_recalibrate = given["network"] is None and shared["early_stopping"]
     if given.get("recalibrate") and not can_recalibrate:
-        raise ValueError("recalibrate=True is allowed only for a fully connected classifier with early stopping")
-    shared.setdefault("recalibrate", can_recalibrate and problem.kind == "words" and not _has_own_net(given))
+        raise ValueError("recalibrate=True is allowed only for a fully connected net with early stopping")
+    is_biased = problem.is_quantile if problem.is_regression else problem.kind == "words" and not _has_own_net(given)
+    shared.setdefault("recalibrate", can_recalibrate and is_biased)
     recipes = [Recipe.build(_training(style, given, problem) | shared) for style in styles]
     for name, reason in _ignored(given, recipes[0], problem):
         warnings.warn(f"{name}={given[name]!r} has no effect: {reason}", UserWarning, stacklevel=2)
+    is_too_small = problem.n_rows < FEWEST_TO_VALIDATE  # then `Plan.runs_for_error_bars` uses them
+    if problem.n_groups and not (problem.n_splits or recipes[0].validation_fraction or is_too_small):
+        warnings.warn("groups has no effect: no rows are held out", UserWarning, stacklevel=2)
     return recipes

@@ -54,6 +54,7 @@ class Checkpoint:
         self._identity = json.loads(json.dumps({"settings": settings, "data": data, "seed": seed}))
         self._identity["rules"] = 1 if is_version_1 else 2
         self._snapshots: dict[int, tuple[Json, Arrays]] = {}
+        self._n_runs = 0
         # Only rank 0 has the file, on a cluster without shared disks.
         stored = distributed.from_first_rank(self._read() if distributed.rank() == 0 else None)
         if isinstance(stored, Exception):
@@ -66,9 +67,11 @@ class Checkpoint:
 
     @contextmanager
     def keeping(self, runs: Sequence[Run]) -> Iterator[Callable[[Run], None]]:
-        """Resumes the runs, and gives a function to call whenever one has moved on."""
-        for member, snapshot in self._snapshots.items():
-            runs[member].resume(*snapshot)
+        """Resumes the runs, and gives a function to call whenever one has moved on. A fit may keep several sets."""
+        first, self._n_runs = self._n_runs, self._n_runs + len(runs)
+        for member, run in enumerate(runs, first):
+            if member in self._snapshots:
+                run.resume(*self._snapshots[member])
         if distributed.rank():
             yield lambda run: None
             return
@@ -85,7 +88,7 @@ class Checkpoint:
             next_chance = now + (now - epoch_ended_at[member])
             epoch_ended_at[member] = now
             if run.finished or next_chance > saved_at[member] + _SECONDS:
-                self._snapshots[member], saved_at[member] = run.snapshot(), now
+                self._snapshots[first + member], saved_at[member] = run.snapshot(), now
                 with lock:
                     while writes and writes[0].done():
                         writes.pop(0).result()

@@ -10,17 +10,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
 
+from thinned._support.hashing import hash_rows
 from thinned._support.types import Matrix
 from thinned.data import Encoder
+from thinned.engines import Examples
 from thinned.model.inputs import InputEncoder
 
-Hashes = NDArray[np.uint64]
 Groups = NDArray[np.int64]
 
 _MOST_COLUMNS = 256  # among more, no row recurs by chance
-_CHUNK_CELLS = 2**20
 _LARGEST_GROUP = 0.05  # of the rows; more would not fit in a fold
 
 
@@ -44,16 +43,16 @@ def source_columns(encoder: InputEncoder) -> list[SourceColumn]:
     ]
 
 
-def find_copies(X: Matrix, targets: np.ndarray, columns: Sequence[SourceColumn]) -> Groups | None:
+def find_copies(data: Examples, columns: Sequence[SourceColumn]) -> Groups | None:
     """A number for each row, which only its copies share. None if there are no copies.
 
     `columns` may be empty where the inputs are so many that no row could recur by chance.
     """
-    inputs = _numbered(_hash_rows(X))
+    inputs = _numbered(data.row_hashes)
     n_rows = len(inputs)
     if inputs.max() == n_rows - 1:
         return None
-    answers = _numbered(_hash_rows(targets))
+    answers = _numbered(hash_rows(data.targets))
     groups = _numbered(inputs * n_rows + answers)
     sizes = np.bincount(groups)[groups]
     is_copy = (sizes > 1) & (sizes <= max(_LARGEST_GROUP * n_rows, 2))
@@ -72,7 +71,7 @@ def find_copies(X: Matrix, targets: np.ndarray, columns: Sequence[SourceColumn])
     else:
         is_copy, log_chance = is_copy & ~disagrees, np.zeros(n_rows)
     if columns:
-        log_chance = log_chance + _log_chance_of_inputs(X, columns, sizes)
+        log_chance = log_chance + _log_chance_of_inputs(data.X, columns, sizes)
         is_copy &= n_rows * np.exp(log_chance) < 0.5  # the repeats that independent columns would give
     return _numbered(np.where(is_copy, groups, -1 - np.arange(n_rows))) if is_copy.any() else None
 
@@ -81,7 +80,7 @@ def _log_chance_of_inputs(X: Matrix, columns: Sequence[SourceColumn], sizes: Gro
     """Of drawing each row's inputs again, if the columns were independent."""
     X, total = X if isinstance(X, np.ndarray) else X.tocsc(), np.zeros(len(sizes))
     for features, is_category in columns:
-        values = _numbered(_hash_rows(X[:, features]))
+        values = _numbered(hash_rows(X[:, features]))
         # A category is learnt only from its own rows, however few they are.
         total += _log_share_of_others(values, 0 if is_category else sizes)
     return total
@@ -95,19 +94,3 @@ def _log_share_of_others(values: Groups, n_own: Groups | int) -> NDArray[np.floa
 def _numbered(keys: np.ndarray) -> Groups:
     """Equal keys get equal numbers, which count up from 0 in order of first appearance."""
     return pd.factorize(keys)[0].astype(np.int64)
-
-
-def _hash_rows(X: Matrix) -> Hashes:
-    """A sum of each value's bits times a random number for its column, which wraps around at 64 bits."""
-    if hasattr(X, "row_keys"):  # images that stay on disk
-        return X.row_keys()
-    factors = np.random.default_rng(0).integers(2**63, size=int(np.prod(X.shape[1:])), dtype=np.uint64) * 2 + 1
-    if not isinstance(X, np.ndarray):
-        X = X.tocsr()
-        return sparse.csr_array((_bits(X.data), X.indices, X.indptr), X.shape) @ factors
-    rows, step = X.reshape(len(X), -1), _CHUNK_CELLS // len(factors) + 1
-    return np.concatenate([np.einsum("ij,j", _bits(rows[i : i + step]), factors) for i in range(0, len(X), step)])
-
-
-def _bits(values: np.ndarray) -> Hashes:
-    return (values + 0).view(f"u{values.itemsize}").astype(np.uint64)  # adding 0 turns -0.0 into 0.0

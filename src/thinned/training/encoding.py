@@ -1,6 +1,7 @@
 """From the data that users give to the arrays that an engine trains on."""
 
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import sparse
 
 from thinned._support.csr import checked_csr
 from thinned._support.types import Doubles, Inputs, Matrix, Outputs, RowNumbers
+from thinned.data import DataWarning
 from thinned.data.columns.fitting import fit_by_rules
 from thinned.data.columns.rules import Rules
 from thinned.data.columns.version_1 import Version1Rules
@@ -31,6 +33,11 @@ class Data(NamedTuple):
     sample_weight: ArrayLike | None = None
     X_val: "Inputs | None" = None
     y_val: "Outputs | None" = None
+    groups: ArrayLike | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return _count_rows(self.X)
 
     def converted(self) -> "Data":
         """With X in a form that is quick to encode, which may happen more than once."""
@@ -52,6 +59,7 @@ class Encoded(NamedTuple):
     encoder: InputEncoder
     training: Examples
     validation: Examples | None
+    sample_weights: Doubles  # of the training rows, without those of the classes
 
 
 @dataclass(frozen=True)
@@ -90,6 +98,13 @@ class Encoding:
             return encoder
         return ArrayEncoder.fit(X, standardize=True)  # which, unlike the table encoder, can be undone
 
+    def again(self, targets: Targets, knots: int, rows: RowNumbers | None = None) -> Encoded:
+        """All the rows once more, with at most that many knots, by an encoder that has seen only those `rows`."""
+        if rows is None:
+            return self.apply(self.fit_encoder(knots), targets)
+        with warnings.catch_warnings(action="ignore", category=DataWarning):  # the first encoding has given them
+            return self.apply(replace(self, data=Data(take_rows(self.data.X, rows))).fit_encoder(knots), targets)
+
     def apply(self, encoder: InputEncoder, targets: Targets) -> Encoded:
         def pair(X: Inputs, y: "Outputs | None", suffix: str) -> tuple[Matrix, np.ndarray]:
             inputs = encoder.transform(X)
@@ -106,13 +121,13 @@ class Encoding:
             return Examples(X, y, weights.astype(np.float32), targets.loss, targets.n_outputs)
 
         X, y = pair(self.data.X, self.data.y, "")
-        weights = _checked_weights(self.data.sample_weight, len(y))
+        weights = checked_weights(self.data.sample_weight, len(y))
         class_factors = self.task.class_factors(targets, y, weights, self.rules.expects_more)
         training = examples(X, y, weights)
         if self.data.X_val is None:
-            return Encoded(encoder, training, None)
+            return Encoded(encoder, training, None, weights)
         X_val, y_val = pair(self.data.X_val, self.data.y_val, "_val")
-        return Encoded(encoder, training, examples(X_val, y_val, np.ones(len(y_val))))
+        return Encoded(encoder, training, examples(X_val, y_val, np.ones(len(y_val))), weights)
 
 
 def check_same_rows(n_inputs: int, n_answers: int, suffix: str = "") -> None:
@@ -124,7 +139,7 @@ def _count_rows(data: "Inputs | Outputs") -> int:
     return getattr(data, "shape", None)[0] if hasattr(data, "shape") else len(data)  # type: ignore[arg-type, index]
 
 
-def _checked_weights(sample_weight: ArrayLike | None, n_rows: int) -> Doubles:
+def checked_weights(sample_weight: ArrayLike | None, n_rows: int) -> Doubles:
     weights = np.asarray(1.0 if sample_weight is None else sample_weight, np.float64)
     if weights.shape not in ((), (n_rows,)):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows")

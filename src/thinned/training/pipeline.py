@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import cache
+from functools import partial
 
 from thinned._support import distributed
 from thinned._support.seeds import derive_seed, root_seed
@@ -17,13 +17,13 @@ from thinned.settings.defaults import for_autoencoder, for_one_pass
 from thinned.training.checkpoint import Checkpoint, began_in_version_1
 from thinned.training.copies import find_copies, source_columns
 from thinned.training.encoding import Data, Encoding
-from thinned.training.error_bars import calibrated_by_runs
+from thinned.training.finishing import Finisher
 from thinned.training.loop import better, train_best
 from thinned.training.plan import Plan
-from thinned.training.recalibration import recalibrated
 from thinned.training.run import Run
 from thinned.training.starts import init_from_model, read_init, stacked
 from thinned.training.tasks import Reconstruction, Task
+from thinned.training.validation import Scheme, given_scheme
 
 Trainer = Callable[[Plan], tuple[Plan, list[Run]]]  # it may change the plan's seed
 
@@ -57,18 +57,21 @@ def fit_model(
         # A random decoder's first errors are best cut by silencing the code, and ReLUs never wake from that.
         plan = replace(plan, output_bias=plan.encoded.training.targets.mean(axis=0))
     with among_ranks(settings):
-        plan, runs = trainer(plan) if trainer else _train(plan, settings, keep)
-        runs = _begun(runs)
-        model = plan.model(runs)
+        checkpoint = None
+        if trainer:
+            plan, runs = trainer(plan)
+        else:
+            recipes = plan.recipes()
+            plan, checkpoint = _agreed_and_resumed(plan, recipes, settings)
+            runs = _train(plan, recipes, settings, checkpoint, keep)
         if isinstance(task, Reconstruction):
-            return model
-        try:
-            if model.recipe.recalibrate:
-                model = replace(model, networks=recalibrated(runs))
-            return calibrated_by_runs(model, runs, plan.encoded.validation is not None, settings.n_jobs)
-        except KeyboardInterrupt:
-            keep(model)
-            raise
+            return plan.model(_begun(runs))
+
+        def train_more(more: list[Run]) -> None:
+            if more:
+                train_best([more], thread_count(settings.n_jobs), _is_verbose(settings), checkpoint)
+
+        return Finisher(plan, train_more, keep, settings.n_jobs).finish(_begun(runs))
 
 
 def among_ranks(settings: Settings) -> AbstractContextManager[None]:
@@ -80,7 +83,8 @@ def _plan(task: Task, data: Data, settings: Settings, previous: Model | None, on
     values = values_of(settings)
     check(**values)
     is_version_1 = settings.checkpoint is not None and began_in_version_1(settings.checkpoint)
-    data, rows = data.converted(), None
+    given = data = data.converted()
+    rows = None
     if not is_version_1:
         data, rows = data.without_weightless_rows()
     encoding = Encoding(task, data, settings, Version1Rules() if is_version_1 else Rules(expects_more=one_pass))
@@ -95,11 +99,14 @@ def _plan(task: Task, data: Data, settings: Settings, previous: Model | None, on
         seed = root_seed(settings.random_state)
     encoded = encoding.apply(encoder, targets)
     is_own_encoder = not previous and not (init and encoder is init.encoder)
-    with_knots = cache(lambda knots: encoding.apply(encoding.fit_encoder(knots), targets)) if is_own_encoder else None
+    encode_again = partial(encoding.again, targets) if is_own_encoder else None
 
-    groups = None
-    if encoded.validation is None and not one_pass and not is_version_1:
-        groups = find_copies(encoded.training.X, encoded.training.targets, source_columns(encoder))
+    scheme = None if one_pass else given_scheme(task, given, rows, encoded, settings.cv)
+    if scheme is None and encoded.validation is not None:
+        scheme = Scheme("validation set")
+    elif scheme is None:
+        copies = None if one_pass or is_version_1 else find_copies(encoded.training, source_columns(encoder))
+        scheme = Scheme(groups=copies)
     if isinstance(task, Reconstruction):
         values = for_autoencoder(
             values, has_layers=settings.init is not None or (bool(previous) and settings.warm_start)
@@ -107,26 +114,35 @@ def _plan(task: Task, data: Data, settings: Settings, previous: Model | None, on
     if one_pass:
         values = for_one_pass(values)
     init = init and init.suited_to(targets)
-    return Plan(values, encoded, targets, seed, init, previous, one_pass, is_version_1, with_knots, groups, rows)
+    return Plan(values, encoded, targets, seed, init, previous, one_pass, is_version_1, encode_again, scheme, rows)
 
 
-def _train(plan: Plan, settings: Settings, keep: Callable[[Model], None]) -> tuple[Plan, list[Run]]:
-    recipes, checkpoint = plan.recipes(), None
+def _agreed_and_resumed(plan: Plan, recipes: list[Recipe], settings: Settings) -> tuple[Plan, Checkpoint | None]:
+    """With the seed of the first rank, or of the checkpoint."""
     if distributed.n_ranks() > 1:
         distributed.check_same_fit(plan.digests() | recipes[0].to_json() | {"device": None})  # each has its own device
         plan = plan.with_seed(distributed.from_first_rank(plan.seed))
-    if settings.checkpoint:
-        identity = _identity(recipes) | {"random_state": None if settings.random_state is None else plan.seed}
-        checkpoint = Checkpoint(settings.checkpoint, identity, plan.digests(), plan.seed, plan.is_version_1)
-        plan = plan.with_seed(checkpoint.seed)
+    if not settings.checkpoint:
+        return plan, None
+    identity = _identity(recipes) | {"random_state": None if settings.random_state is None else plan.seed}
+    checkpoint = Checkpoint(settings.checkpoint, identity, plan.digests(), plan.seed, plan.is_version_1)
+    return plan.with_seed(checkpoint.seed), checkpoint
+
+
+def _train(
+    plan: Plan, recipes: list[Recipe], settings: Settings, checkpoint: Checkpoint | None, keep: Callable[[Model], None]
+) -> list[Run]:
     contenders = [plan.runs(recipe) for recipe in recipes]
-    is_verbose = bool(settings.verbose) and distributed.rank() == 0
     try:
-        return plan, train_best(contenders, thread_count(settings.n_jobs), is_verbose, checkpoint)
+        return train_best(contenders, thread_count(settings.n_jobs), _is_verbose(settings), checkpoint)
     except KeyboardInterrupt:
         if begun := _begun(better(contenders)):
-            keep(plan.model(begun))
+            keep(plan.model_so_far(begun))
         raise
+
+
+def _is_verbose(settings: Settings) -> bool:
+    return bool(settings.verbose) and distributed.rank() == 0
 
 
 def _identity(recipes: list[Recipe]) -> dict[str, object]:

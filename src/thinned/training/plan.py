@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -12,20 +13,26 @@ from thinned._support.seeds import derive_seed
 from thinned._support.types import RowNumbers
 from thinned.data import Encoder
 from thinned.model import Model
+from thinned.model.calibration import feature_values
+from thinned.model.held_out import SeenRows
 from thinned.model.inputs import most_knots
 from thinned.model.model import HISTORY_COLUMNS
 from thinned.model.targets import Targets, Values
 from thinned.nets.losses import Deviance, Pinball
+from thinned.nets.network import Net
 from thinned.settings import Recipe, is_auto
-from thinned.settings.defaults import Problem, candidates
+from thinned.settings.defaults import FEWEST_TO_VALIDATE, Problem, candidates
 from thinned.training.checkpoint import digest
-from thinned.training.copies import Groups
+from thinned.training.dates import date_features, splits_in_time
 from thinned.training.encoding import Encoded
 from thinned.training.memory import check_memory
-from thinned.training.run import Part, Run
-from thinned.training.splits import split_rows
+from thinned.training.run import Part, Run, Start
+from thinned.training.splits import Split
 from thinned.training.starts import Init, fresh_starts, warm_starts
+from thinned.training.validation import Scheme
 
+_FOLDS = 5
+_N_STRETCHES = 2  # one can be a calm or a wild season
 _FEWEST_PIXELS, _FEWEST_WORDS = 256, 2048
 # A fit that goes on from another inherits all its settings but these.
 _CHOSEN_AFRESH = ("early_stopping", "validation_fraction", "n_iter_no_change", "max_iter", "engine", "recalibrate")
@@ -41,10 +48,11 @@ class Plan:
     previous: Model | None  # which training goes on from
     is_incremental: bool
     is_version_1: bool  # it resumes a checkpoint of that format, under the rules that it began with
-    with_knots: Callable[[int], Encoded] | None  # encodes the same rows again, where that is allowed
-    groups: Groups | None  # equal for the copies of a row
+    encode_again: Callable[[int, RowNumbers | None], Encoded] | None  # `Encoding.again`, where that is allowed
+    scheme: Scheme
     rows: RowNumbers | None  # of the X that was given, if those of weight zero were left out
     output_bias: np.ndarray | None = None  # if given, a fresh output layer starts from it, with no weights
+    _encodings: dict[tuple[int, int | None], Encoded] = field(default_factory=dict)  # by knots and split
 
     def recipes(self) -> list[Recipe]:
         """One, or two for validation to choose between."""
@@ -52,7 +60,7 @@ class Plan:
         settings = {
             name: inherited.get(name, value) if is_auto(value) else value for name, value in self.settings.items()
         }
-        encoder, training, validation = self.encoded
+        encoder, training, validation, _ = self.encoded
         problem = Problem(
             n_rows=int(np.count_nonzero(training.weights)),
             kind=self._kind(),
@@ -62,12 +70,15 @@ class Plan:
             n_inputs=training.X.shape[1],
             knots=most_knots(encoder),
             is_distributed=distributed.n_ranks() > 1,
+            n_splits=len(self.scheme.given),
+            n_groups=self.scheme.n_groups,
+            is_quantile=isinstance(training.loss, Pinball) and training.loss.quantile != 0.5,
         )
         return candidates(settings, problem)
 
     def runs(self, recipe: Recipe) -> list[Run]:
         """A run for each of the recipe's networks, none of them begun."""
-        encoder, training, validation = self._encoded_for(recipe)
+        encoder, training, validation, _ = self.encoded_for(recipe)
         shape = training.X.shape[1:]
         if recipe.network is None and len(shape) > 1:
             raise ValueError(
@@ -76,50 +87,98 @@ class Plan:
         if recipe.input_dropout and getattr(encoder, "id_type", None) == "float32":
             raise ValueError("input_dropout would rescale the ids that this network takes as floats: set it to 0")
         check_memory(recipe, shape, training.n_outputs, len(training))
-        if self.previous:
-            starts = warm_starts(recipe, shape, self.previous)
-        else:
-            starts = fresh_starts(recipe, shape, training.n_outputs, self.seed, self.init, self.output_bias)
         fraction = recipe.validation_fraction if validation is None else 0
-        splits = split_rows(training, recipe.n_networks, fraction, derive_seed(self.seed, "split"), self.groups)
-        given = validation and Part(validation, np.flatnonzero(validation.weights))
-        keeps_state = self.settings["warm_start"] or self.is_incremental
+        splits = self.scheme.splits(training, recipe.n_networks, fraction, derive_seed(self.seed, "split"))
+        if self.previous:
+            self._starts(recipe, shape)  # which refuses another number of networks
+            splits = self.scheme.still_held_out(splits, training, self.previous.seen)
         return [
-            Run(
-                recipe,
-                Part(training, rows),
-                given or Part(training, held_out),
-                start,
-                derive_seed(self.seed, "network", i),
-                keeps_state,
-            )
-            for i, (start, (rows, held_out)) in enumerate(zip(starts, splits, strict=True))
+            self._run(recipe, member, self.encoded_for(recipe, member), split) for member, split in enumerate(splits)
         ]
 
-    def model(self, runs: Sequence[Run]) -> Model:
-        """What runs that have begun have learnt, as yet without error bars."""
+    def runs_on_all_rows(self, trials: Sequence[Run]) -> list[Run]:
+        """After splits in time: the same again with nothing held out, since the latest rows are the most telling."""
+        if self.scheme.kind != "later rows":
+            return []
+        encoded, rows = self.encoded_for(trials[0].recipe), np.flatnonzero(self.encoded.training.weights)
+        return [
+            self._run(_as_validated(trials), member, encoded, Split(rows, rows[:0])) for member in range(len(trials))
+        ]
+
+    def runs_on_earlier_rows(self, runs: Sequence[Run]) -> list[Run]:
+        """For a table with a date: more, each to be scored on one of the latest stretches of time."""
+        encoder, training, _, _ = self.encoded
+        is_wanted = self.scheme.kind in ("similar rows", "new groups") and len(runs[0].validation.rows)
+        if not is_wanted or self.previous or not (features := date_features(encoder)):
+            return []
+        rows, recipe = np.flatnonzero(training.weights), _as_validated(runs)
+        splits = splits_in_time(feature_values(training.X, features[0])[rows], _N_STRETCHES)
+        splits = [
+            Split(rows[earlier], rows[later])
+            for earlier, later in splits
+            if FEWEST_TO_VALIDATE <= len(later) <= len(earlier)
+        ]
+        return [self._run(recipe, 0, self._encoded_from(recipe, split.training), split) for split in splits]
+
+    def n_runs_afterwards(self, runs: Sequence[Run]) -> int:
+        """At most this many runs, on all rows or on earlier ones, follow those."""
+        if self.scheme.kind == "later rows":
+            return len(runs)
+        return _N_STRETCHES if self.scheme.kind != "validation set" and date_features(self.encoded.encoder) else 0
+
+    def runs_for_error_bars(self, runs: Sequence[Run]) -> list[Run]:
+        """Where the rows were too few to spare any: folds that only measure the errors."""
+        recipe, n_rows = runs[0].recipe, len(runs[0].training.rows)
+        was_left_open = all(is_auto(self.settings[name]) for name in ("early_stopping", "validation_fraction"))
+        is_wanted = was_left_open and not len(runs[0].validation.rows) and recipe.network is None and not self.previous
+        if not (is_wanted and _FOLDS <= n_rows < FEWEST_TO_VALIDATE):
+            return []
+        return self.runs(recipe.changed(n_networks=_FOLDS, validation_fraction=1 / _FOLDS))
+
+    def model(self, runs: Sequence[Run], on_all_rows: Sequence[Run] = ()) -> Model:
+        """What runs that have begun have learnt, as yet without error bars. Runs `on_all_rows` give it their nets."""
         records = [{"network": member} | record for member, run in enumerate(runs) for record in run.history]
         history = np.array([[record[name] for name in HISTORY_COLUMNS] for record in records], float)
         history = history.reshape(-1, len(HISTORY_COLUMNS))
         if self.previous:
             history = np.concatenate([self.previous.history, history])
             history = history[np.argsort(history[:, 0], kind="stable")]
-        held_out = runs[0].validation.rows if self.encoded.validation is None else None
+        final = on_all_rows or runs
         return Model(
             runs[0].recipe,
-            self._encoded_for(runs[0].recipe).encoder,
+            self.encoded_for(runs[0].recipe, None if on_all_rows else 0).encoder,
             self.targets,
-            networks=[run.network for run in runs if run.network is not None],
+            networks=[run.network for run in final if run.network is not None],
             history=history,
             best_epochs=[run.earlier_epochs + run.best_epoch for run in runs],
-            states=[run.final_state for run in runs],
+            states=[run.final_state for run in final],
             seed=self.seed,
-            held_out=held_out if held_out is None or self.rows is None else self.rows[held_out],
+            seen=_seen_by(final) if self.encoded.validation is None and len(runs[0].validation.rows) else None,
         )
+
+    def model_so_far(self, runs: Sequence[Run]) -> Model:
+        """For Ctrl-C. Trials in time may each have an encoder of their own, so only the first is taken."""
+        has_own_encoders = self.scheme.kind == "later rows" and self.encode_again is not None
+        return self.model(runs[:1] if has_own_encoders else runs)
+
+    def model_of(self, run: Run, member: int) -> Model:
+        """One run's network alone, to predict with."""
+        encoder, networks = self.encoded_for(run.recipe, member).encoder, [cast(Net, run.network)]
+        history = np.empty((0, len(HISTORY_COLUMNS)))
+        return Model(run.recipe, encoder, self.targets, networks, history, [run.best_epoch], [None], self.seed)
+
+    def encoded_for(self, recipe: Recipe, member: int | None = None) -> Encoded:
+        """With the recipe's knots. For a `member` with a split in time, by an encoder that knows no later rows."""
+        is_in_time = member is not None and self.scheme.kind == "later rows"
+        split = member % len(self.scheme.given) if member is not None and is_in_time else None
+        if (recipe.knots, split) not in self._encodings:
+            rows = None if split is None else self.scheme.given[split].training
+            self._encodings[recipe.knots, split] = self._encoded_from(recipe, rows)
+        return self._encodings[recipe.knots, split]
 
     def digests(self) -> dict[str, str | None]:
         """Fingerprints of all that the result depends on, besides the recipe and the seed."""
-        _, training, validation = self.encoded
+        _, training, validation, _ = self.encoded
         starts = self.init.arrays() if self.init else []
         starts += [
             array for net in (self.previous.networks if self.previous else ()) for array in net.arrays().values()
@@ -130,17 +189,40 @@ class Plan:
             "sample or class weights": digest(training.weights),
             "validation data": digest(validation.X, validation.targets) if validation else digest(),
             "starting weights": digest(*starts),
-            # Checkpoints of version 1 name no loss, as each task had only one.
+            # None stands for what was the only choice in version 1, whose checkpoints lack these.
+            "groups": digest(self.scheme.groups) if self.scheme.n_groups else None,
+            "cv": digest(*chain(*self.scheme.given)) if self.scheme.given else None,
             "loss": digest(training.loss) if isinstance(training.loss, Pinball | Deviance) else None,
         }
 
     def with_seed(self, seed: int) -> "Plan":
         return replace(self, seed=seed)
 
-    def _encoded_for(self, recipe: Recipe) -> Encoded:
-        if self.with_knots is None or recipe.knots >= most_knots(self.encoded.encoder):
+    def _encoded_from(self, recipe: Recipe, rows: RowNumbers | None) -> Encoded:
+        if self.encode_again is None or (rows is None and recipe.knots >= most_knots(self.encoded.encoder)):
             return self.encoded
-        return self.with_knots(recipe.knots)
+        try:
+            return self.encode_again(recipe.knots, rows)
+        except ValueError:
+            if rows is None:
+                raise
+            return self.encoded_for(recipe)  # no column varies in those rows, or they don't show how it is spelt
+
+    def _starts(self, recipe: Recipe, shape: tuple[int, ...]) -> list[Start]:
+        if self.previous:
+            return warm_starts(recipe, shape, self.previous)
+        return fresh_starts(recipe, shape, self.targets.n_outputs, self.seed, self.init, self.output_bias)
+
+    def _run(self, recipe: Recipe, member: int, encoded: Encoded, split: Split) -> Run:
+        _, training, validation, _ = encoded
+        return Run(
+            recipe,
+            Part(training, split.training),
+            Part(validation, np.flatnonzero(validation.weights)) if validation else Part(training, split.held_out),
+            self._starts(recipe, training.X.shape[1:])[member],
+            derive_seed(self.seed, "network", member),
+            keep_state=self.settings["warm_start"] or self.is_incremental,
+        )
 
     def _inherited(self) -> dict[str, object]:
         """The settings that follow from the weights that training starts with."""
@@ -169,3 +251,17 @@ class Plan:
         sample = sample if isinstance(sample, np.ndarray) else sample.toarray()
         has_shades = len(np.unique(sample[:32])) > 8
         return "pixels" if sample.min() >= 0 and has_shades else "table"
+
+
+def _as_validated(runs: Sequence[Run]) -> Recipe:
+    """Their recipe, for as many epochs as served them best, with no early stopping."""
+    epochs = max(round(np.median([run.best_epoch for run in runs])), 1)
+    return runs[0].recipe.changed(max_iter=epochs, n_iter_no_change=epochs, early_stopping=False)
+
+
+def _seen_by(runs: Sequence[Run]) -> SeenRows:
+    data = runs[0].training.data
+    has_trained = np.zeros((len(runs), len(data)), bool)
+    for member, run in enumerate(runs):
+        has_trained[member, run.training.rows] = True
+    return SeenRows(data.row_hashes, has_trained)

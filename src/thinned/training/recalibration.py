@@ -1,12 +1,17 @@
-"""Undo two biases of a regularised classifier: timid outputs, and too much trust in how common each class is."""
+"""Undo the biases that regularisation leaves in a net's outputs.
+
+A classifier's are timid, and trust too much in how common each class is. A regressor's quantiles lie too far out, since
+they are learnt amid dropout's noise.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy.optimize import minimize
 
+from thinned._support.types import Doubles
 from thinned.nets.losses import ClassLoss
 from thinned.nets.network import Net, Network
 from thinned.training.run import Run
@@ -15,27 +20,38 @@ _MOST_ROWS = 2000  # of each network
 _CAUTION = 5.0  # pulls towards no change, which matters when few rows are held out
 
 
-def recalibrated(runs: Sequence[Run]) -> list[Net]:
-    """The networks with outputs `gain × z - share × log prior`. Those two numbers minimise the held-out loss."""
-    data, networks = runs[0].training.data, [cast(Network, run.network) for run in runs]
-    prior = cast(ClassLoss, data.loss).prior_outputs(data.targets, data.weights, data.n_outputs)
+class Adjustment(NamedTuple):
+    """Outputs become gain × z + shift."""
+
+    gain: float
+    shift: Doubles
+
+    def applied_to(self, net: Net | None) -> Network:
+        network = cast(Network, net)
+        return replace(
+            network,
+            weights=[*network.weights[:-1], network.weights[-1] * np.float32(self.gain)],
+            biases=[*network.biases[:-1], (self.gain * network.biases[-1] + self.shift).astype(np.float32)],
+        )
+
+
+def fit_adjustment(runs: Sequence[Run]) -> Adjustment:
+    """Two numbers that minimise the held-out loss. A classifier's shift is a share of -log prior."""
+    data = runs[0].training.data
+    direction, start = np.ones(data.n_outputs), [1.0, 0.1]
+    if isinstance(data.loss, ClassLoss):
+        direction = -data.loss.prior_outputs(data.targets, data.weights, data.n_outputs)
 
     parts = []
-    for network, (held_out, rows) in zip(networks, (run.validation for run in runs), strict=True):
+    for run in runs:
+        held_out, rows = run.validation
         rows = rows[:: len(rows) // _MOST_ROWS + 1]
-        parts.append((network.outputs(held_out.X[rows]), held_out.targets[rows], held_out.weights[rows]))
+        parts.append((cast(Net, run.network).outputs(held_out.X[rows]), held_out.targets[rows], held_out.weights[rows]))
     outputs, targets, weights = map(np.concatenate, zip(*parts, strict=True))
 
     def cost(point: np.ndarray) -> float:
-        losses = data.loss.row_losses(point[0] * outputs - point[1] * prior, targets)
+        losses = data.loss.row_losses(point[0] * outputs + point[1] * direction, targets)
         return float((losses * weights).sum() + _CAUTION * ((point[0] - 1) ** 2 + point[1] ** 2))
 
-    gain, share = minimize(cost, [1.0, 0.1], method="Nelder-Mead", options={"xatol": 0.01, "fatol": 0.01}).x
-    return [
-        replace(
-            network,
-            weights=[*network.weights[:-1], network.weights[-1] * np.float32(gain)],
-            biases=[*network.biases[:-1], (gain * network.biases[-1] - share * prior).astype(np.float32)],
-        )
-        for network in networks
-    ]
+    gain, share = minimize(cost, start, method="Nelder-Mead", options={"xatol": 0.01, "fatol": 0.01}).x
+    return Adjustment(gain, share * direction)

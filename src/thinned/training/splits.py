@@ -1,5 +1,7 @@
 """Which rows each network trains on, and which it holds out."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from thinned._support.types import RowNumbers
@@ -10,9 +12,19 @@ from thinned.training.copies import Groups
 _GOLDEN = (5**0.5 - 1) / 2
 
 
+class Split(NamedTuple):
+    training: RowNumbers
+    held_out: RowNumbers
+
+
 def split_rows(
-    data: Examples, n_networks: int, fraction: float, seed: int, groups: Groups | None = None
-) -> list[tuple[RowNumbers, RowNumbers]]:
+    data: Examples,
+    n_networks: int,
+    fraction: float,
+    seed: int,
+    groups: Groups | None = None,
+    must_keep_groups: bool = False,
+) -> list[Split]:
     """Training and validation rows for each network. With a fraction of 1 / n_networks these are folds.
 
     The parts are stratified, by class or by the size of the target. A class's last row always trains.
@@ -20,19 +32,20 @@ def split_rows(
     """
     rows = np.flatnonzero(data.weights)
     if not fraction:
-        return [(rows, rows[:0])] * n_networks
+        return [Split(rows, rows[:0])] * n_networks
     if groups is not None:
         leaders = rows[np.unique(groups[rows], return_index=True)[1]]
-        parts = [held_out for _, held_out in _split(data, leaders, n_networks, fraction, seed)]
+        spares_classes = not must_keep_groups  # the first row of a user's group says little about its others
+        parts = [held_out for _, held_out in _split(data, leaders, n_networks, fraction, seed, spares_classes)]
         if all(map(len, parts)):  # not so if each class is one row and its copies
             masks = [np.isin(groups[rows], groups[part]) for part in parts]
-            return [(rows[~is_held_out], rows[is_held_out]) for is_held_out in masks]
+            return [Split(rows[~is_held_out], rows[is_held_out]) for is_held_out in masks]
     return _split(data, rows, n_networks, fraction, seed)
 
 
 def _split(
-    data: Examples, rows: RowNumbers, n_networks: int, fraction: float, seed: int
-) -> list[tuple[RowNumbers, RowNumbers]]:
+    data: Examples, rows: RowNumbers, n_networks: int, fraction: float, seed: int, spares_classes: bool = True
+) -> list[Split]:
     rows = np.random.default_rng(seed).permutation(rows)
     strata = data.targets if data.targets.ndim == 1 else data.targets[:, 0]
     rows = rows[np.argsort(strata[rows], kind="stable")]
@@ -43,9 +56,9 @@ def _split(
         start = len(rows) * member / n_networks
         count = min(max(round(start + fraction * len(rows)) - round(start), 1), len(rows) - 1)
         held_out = np.roll(np.arange(len(rows)) < count, round(start))
-        if isinstance(data.loss, ClassLoss):
+        if spares_classes and isinstance(data.loss, ClassLoss):
             _release_last_rows(data, rows, held_out)
-        splits.append((np.sort(rows[~held_out]), np.sort(rows[held_out])))
+        splits.append(Split(np.sort(rows[~held_out]), np.sort(rows[held_out])))
     return splits
 
 

@@ -10,6 +10,7 @@ import threading
 import time
 import warnings
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 import optuna
@@ -21,6 +22,7 @@ from sklearn.base import clone
 from thinned._support import distributed
 from thinned._support.threads import run_together, thread_count
 from thinned._support.types import Inputs, Outputs
+from thinned.data import DataWarning
 from thinned.estimators import SupervisedEstimator
 from thinned.settings import is_auto
 from thinned.settings.values import real
@@ -29,12 +31,14 @@ from thinned.training.checkpoint import digest
 from thinned.training.loop import better, train, train_best
 from thinned.training.pipeline import among_ranks
 from thinned.training.plan import Plan
+from thinned.tuning.objective import Objective, Scoring
 from thinned.tuning.space import Space
 from thinned.tuning.study import STORAGE_ERRORS, Storage, first_cause, open_study, study_in_memory
 
 _BUDGET = real("a number of seconds above 0", lambda value: 0 < value < math.inf)
 _RESERVE = 0.03  # of the budget, for calibrating the winner
 _GROWTH_SHARE, _MOST_NETWORKS = 0.45, 20  # for refitting with more networks
+_NOT_IN_STUDY_NAME = ("local", "cv", "loss", "quantile")  # the last three enter as digests, where they are given
 _SLACK = 1.3  # on estimates of time
 
 
@@ -49,11 +53,12 @@ class TuningResult:
     best_params_ : dict
         A value for each setting that was left open.
     best_score_ : float
-        Mean validation loss of the networks with those settings. Lower is better.
+        Mean validation loss of the networks with those settings, where lower is better. With ``scoring``, their mean
+        score, where higher is better.
     default_score_ : float
         The same with the default settings.
     trials_ : DataFrame
-        A row for each trial, of every process: its state, its loss if it is complete, seconds and settings.
+        A row for each trial, of every process: its state, its loss or score if it is complete, seconds and settings.
     """
 
     best_estimator_: SupervisedEstimator
@@ -77,6 +82,8 @@ def tune(
     sample_weight: ArrayLike | None = None,
     X_val: "Inputs | None" = None,
     y_val: "Outputs | None" = None,
+    groups: ArrayLike | None = None,
+    scoring: Scoring = None,
 ) -> TuningResult:
     """Search the settings that a model leaves open, starting from the defaults.
 
@@ -98,6 +105,11 @@ def tune(
         Validation data, as in ``fit``.
     y_val : like y, default=None
         Its labels or values.
+    groups : array-like of shape (rows,), default=None
+        As in ``fit``.
+    scoring : str or callable, default=None
+        A scikit-learn scorer, such as "average_precision", to maximise on the held-out rows. None minimises the loss.
+        Either way, early stopping follows the loss.
 
     Returns
     -------
@@ -121,8 +133,11 @@ def tune(
     with among_ranks(model):
         if distributed.n_ranks() > 1:
             raise ValueError("tune cannot train across ranks: run it outside torchrun or with local=True; see storage")
-    model, search = clone(model), _Search(storage, deadline)
-    model.model_ = fit_model(model.task(), Data(X, y, sample_weight, X_val, y_val), model, trainer=search.train)
+    if (X_val is None) != (y_val is None):
+        raise ValueError("X_val and y_val must be given together")
+    model, data = clone(model), Data(X, y, sample_weight, X_val, y_val, groups)
+    search = _Search(storage, deadline, Objective(model, data, scoring))
+    model.model_ = fit_model(model.task(), data, model, trainer=search.train)
     chosen = model.recipe_.settings()
     params = {name: value for name, value in chosen.items() if is_auto(getattr(model, name)) or name == "max_norm"}
     if not model.recipe_.early_stopping:
@@ -130,40 +145,47 @@ def tune(
     return TuningResult(model.set_params(**params), params, search.best_score, search.default_score, search.table())
 
 
-def _study_name(plan: Plan) -> str:
+def _study_name(plan: Plan, objective: Objective) -> str:
     """Searches share a study if they have the same data, and the same settings but for threads and the like."""
-    settings = {name: value for name, value in plan.settings.items() if name != "local"}
+    settings = {name: value for name, value in plan.settings.items() if name not in _NOT_IN_STUDY_NAME}
     settings |= {"n_jobs": None, "verbose": False, "init": plan.init is not None}
     settings["network"] = getattr(settings["network"], "__qualname__", settings["network"])
     if settings["random_state"] is not None:
         settings["random_state"] = plan.seed  # a generator prints as its address
-    _, training, validation = plan.encoded
-    others = [validation.targets] if validation else []
+    _, training, validation, _ = plan.encoded
+    others: list[object] = [validation.targets] if validation else []
     others += plan.init.arrays() if plan.init else []
+    digests = plan.digests()
+    others += filter(None, [digests["loss"], digests["groups"], digests["cv"], objective.name])
     return digest(training.X, training.targets, training.weights, validation and validation.X, settings, *others)
 
 
 class _Search:
-    def __init__(self, storage: Storage, deadline: float) -> None:
-        self._storage, self._deadline = storage, deadline
+    def __init__(self, storage: Storage, deadline: float, objective: Objective) -> None:
+        self._storage, self._deadline, self._objective = storage, deadline, objective
         self._trials: list[FrozenTrial] = []  # as last read, so that the result does not depend on the storage
         self._finished: dict[int, list[Run]] = {}  # this process's candidates for the best trial
         self._lock, self._stopped = threading.Lock(), threading.Event()
         self._refit_seconds = 0.0  # kept back from the search
 
     def train(self, plan: Plan) -> tuple[Plan, list[Run]]:
-        name = _study_name(plan)
+        name = _study_name(plan, self._objective)
         if self._storage is not None and plan.settings["random_state"] is None:  # trials compare only on the same folds
             plan = plan.with_seed(int(name, 16) >> 1)
         self._plan, self._given, self._n_threads = plan, plan.settings, thread_count(plan.settings["n_jobs"])
-        with open_study(f"thinned-{name}", self._storage, plan.seed) as self._study:
+        # A scorer encodes the held-out rows again, and their warnings are for rows that a user predicts.
+        with (
+            open_study(f"thinned-{name}", self._storage, plan.seed) as self._study,
+            warnings.catch_warnings(action="ignore", category=DataWarning),
+        ):
             return plan, self._best_runs()
 
     def _best_runs(self) -> list[Run]:
         began = time.monotonic()
         defaults = self._fit_defaults()
         self._base, self._default_seconds = defaults[0].recipe, time.monotonic() - began
-        can_grow = is_auto(self._given["n_networks"]) and len(defaults) > 1
+        self._afterwards = self._plan.n_runs_afterwards(defaults) / len(defaults)  # as a share of a trial's time
+        can_grow = is_auto(self._given["n_networks"]) and len(defaults) > 1 and not self._plan.scheme.given
         self._most_for_growth = _GROWTH_SHARE * (self._deadline - time.monotonic()) if can_grow else 0.0
         self._space = Space(self._base, self._given)
         has_time = all(run.history and run.finished for run in defaults) and not self._is_late()
@@ -178,7 +200,9 @@ class _Search:
             self._search(defaults, has_time)
         best, self._refit_seconds = self._best(), 0.0
         runs = defaults if best is None else self._finished.get(best.number) or self._refit(best) or defaults
-        self.best_score, self.default_score = _score(runs), _score(defaults)
+        self.best_score, self.default_score = (
+            self._objective.shown(fmean(self._costs(each))) for each in (runs, defaults)
+        )
         return self._grown(runs, self._seconds(None if runs is defaults else best)) if can_grow else runs
 
     def _fit_defaults(self) -> list[Run]:
@@ -191,8 +215,13 @@ class _Search:
             runs = better(contenders)
             for run in runs:
                 run.finish()
-        self._default_losses = [run.best_loss for run in runs]
+        self._default_losses = self._costs(runs)
         return runs
+
+    def _costs(self, runs: list[Run]) -> list[float]:
+        return [
+            self._objective.cost(self._plan, run, member) for member, run in enumerate(runs) if run.network is not None
+        ]
 
     def _read_trials(self) -> None:
         self._trials = self._study.get_trials(deepcopy=False)
@@ -223,18 +252,20 @@ class _Search:
         began, recipe = time.monotonic(), self._space.recipe(trial)
         try:
             runs = defaults if trial.user_attrs.get("is_default") else self._plan.runs(recipe)
+            costs = []
             for count, run in enumerate(runs, 1):
                 train([run], n_threads, [self._watch_clock])
-                trial.report(_score(runs[:count]), count)
+                costs.append(self._objective.cost(self._plan, run, count - 1))
+                trial.report(fmean(costs), count)
                 if count < len(runs) and runs is not defaults and trial.should_prune():
                     raise optuna.TrialPruned
         except (optuna.TrialPruned, DivergenceError, _OutOfTime, MemoryError) as reason:
             self._study.tell(trial, state=TrialState.FAIL if isinstance(reason, _OutOfTime) else TrialState.PRUNED)
             return
-        trial.set_user_attr("losses", [run.best_loss for run in runs])
+        trial.set_user_attr("losses", costs)
         trial.set_user_attr("seconds", time.monotonic() - began)
         with self._lock:
-            self._study.tell(trial, _score(runs))
+            self._study.tell(trial, fmean(costs))
             self._read_trials()
             if (best := self._best()) and best.number == trial.number:
                 self._finished = {trial.number: runs}
@@ -246,6 +277,7 @@ class _Search:
             best = self._best()
             seconds = _SLACK * self._seconds(best)
             self._refit_seconds = min(seconds * _MOST_NETWORKS / self._base.n_networks, self._most_for_growth)
+            self._refit_seconds += seconds * self._afterwards
             if best and best.number not in self._finished:
                 self._refit_seconds += seconds
 
@@ -277,7 +309,8 @@ class _Search:
 
     def _grown(self, runs: list[Run], seconds: float) -> list[Run]:
         """As many networks as time allows, given what these took. Each then holds out fewer rows."""
-        count = min(int(len(runs) * (self._deadline - time.monotonic()) / (_SLACK * seconds)), _MOST_NETWORKS)
+        affordable = (self._deadline - time.monotonic()) / (_SLACK * seconds) - self._afterwards
+        count = min(int(len(runs) * affordable), _MOST_NETWORKS, self._plan.scheme.n_groups or _MOST_NETWORKS)
         if count <= len(runs):
             return runs
         recipe = runs[0].recipe.changed(n_networks=count)
@@ -297,18 +330,16 @@ class _Search:
             raise _OutOfTime
 
     def table(self) -> pd.DataFrame:
+        """A pruned trial has a value for only some folds, so it shows none."""
+        measure = "score" if self._objective.name else "loss"
         rows = [
             {
                 "trial": trial.number,
                 "state": trial.state.name.lower(),
-                "loss": trial.value if trial.state == TrialState.COMPLETE else math.nan,  # else of only some folds
+                measure: self._objective.shown(trial.values[0]) if trial.state == TrialState.COMPLETE else math.nan,
                 "seconds": trial.duration.total_seconds() if trial.duration else math.nan,
                 **{"width" if name == "hidden_layer_sizes" else name: value for name, value in trial.params.items()},
             }
             for trial in self._trials
         ]
         return pd.DataFrame(rows)
-
-
-def _score(runs: list[Run]) -> float:
-    return float(np.mean([run.best_loss for run in runs if run.network is not None]))
