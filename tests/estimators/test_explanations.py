@@ -34,7 +34,7 @@ def test_the_parts_are_shapley_values():
     model = DropoutRegressor((64,), preprocess=None, random_state=0).fit(
         X, X[:, 0] * X[:, 1] + np.maximum(X[:, 1], X[:, 2])
     )
-    references, exact = model.model_.background.references.toarray(), np.zeros((20, 3))
+    references, exact = model.model_.background.rows.references.toarray(), np.zeros((20, 3))
     for order, (i, row) in itertools.product(itertools.permutations(range(3)), enumerate(X[:20])):
         values = [model.predict(np.where(np.isin(range(3), order[:k]), row, references)).mean() for k in range(4)]
         exact[i, list(order)] += np.diff(values) / math.factorial(3)
@@ -103,7 +103,10 @@ def test_a_stored_model_explains_alike_and_holds_no_training_row(tmp_path):
     for stored in (load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         pd.testing.assert_frame_equal(stored.explain(X), model.explain(X))
         np.testing.assert_array_equal(stored.feature_importances_, model.feature_importances_)
-    made_up = sparse.vstack(model.model_.background).toarray()
+    assert X.astype(np.float32)[0].tobytes() not in pickle.dumps(
+        DropoutClassifier(max_iter=1, preprocess=None).fit(X, y)
+    )
+    made_up = sparse.vstack(model.model_.background.rows).toarray()
     assert (made_up[:, None] == X.astype(np.float32)).sum(axis=2).max() <= 3  # of six columns, by chance
 
 

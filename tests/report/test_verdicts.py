@@ -35,6 +35,22 @@ def test_later_rows_that_fare_worse_are_named():
     assert "For rows later than those in training" in found.to_html()
 
 
+def test_a_weak_pattern_that_turns_round_is_named_although_the_loss_rises_little():
+    X, _ = make_days(6000)
+    y = X.price * np.cos(X.index / 800) + 1.5 * np.random.default_rng(1).normal(size=len(X)) > 0
+    found = diagnose_fit(DropoutClassifier(random_state=0).fit(X, y), X, y, False)
+    assert found.verdict == "worse on later rows" and found.later_scores["log_loss"] < 1.5 * found.scores["log_loss"]
+
+
+def test_a_split_in_time_does_not_hide_that_things_change():
+    X, _ = make_days()
+    y = X.stock + X.price * np.cos(X.index / 300)
+    assert (
+        diagnose_fit(DropoutRegressor(cv=TimeSeriesSplit(3), random_state=0).fit(X, y), X, y, False).verdict
+        == "worse on later rows"
+    )
+
+
 @pytest.mark.parametrize("cv", [None, TimeSeriesSplit(3)], ids=["by date", "in time"])
 def test_a_date_under_which_nothing_changes_is_no_fault(cv):
     X, y = make_days(drift=0)

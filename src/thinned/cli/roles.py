@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from thinned.cli.inputs import FileInputs, FileOutputs
-from thinned.data.columns.identifiers import is_named_like_id
+from thinned.data.columns.identifiers import is_named_like_group
 from thinned.data.names import find_columns, fold
 from thinned.training.dates import splits_in_time
 
@@ -56,9 +56,9 @@ def assign_roles(X: FileInputs, y: FileOutputs, options: argparse.Namespace) -> 
 
 
 def likely_group(X: FileInputs) -> str | None:
-    """The first column that is named like an ID and whose values recur, as a patient's do over several visits."""
+    """The first column that is named like a group and whose values recur, as a patient's do over several visits."""
     for name, values in X.items() if isinstance(X, pd.DataFrame) else ():
-        if is_named_like_id(str(name)) and 10 <= values.nunique() <= len(values) / 2:
+        if is_named_like_group(str(name)) and 10 <= values.nunique() <= len(values) / 2:
             return str(name)
     return None
 

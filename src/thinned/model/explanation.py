@@ -45,7 +45,7 @@ class Explainer:
             raise ValueError(
                 "this model cannot explain: it needs a table as X, and a finished fit by release 0.2 or later"
             )
-        self._model, self.background, self._n_jobs = model, model.background, n_jobs
+        self._model, self.background, self._n_jobs = model, model.background.rows, n_jobs
         self._columns, self._n_columns = feature_columns(model.encoder), model.encoder.n_features
         references = self.background.references
         self._starts = references[np.repeat(np.arange(references.shape[0]), 2)]  # of the paths

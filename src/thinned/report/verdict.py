@@ -59,7 +59,7 @@ def judge(case: Case) -> Verdict:
         f"The loss is {case.training_loss:.3g} in training and {held_out:.3g} held out; a constant gets {constant:.3g}."
     )
     sharpening = _best_sharpening(case.evaluation)
-    if fault := _shifted(case) or _overfitting(case, *sharpening):
+    if fault := _shifted(case) or _drifting(case) or _overfitting(case, *sharpening):
         faults, probe_loss = [fault], None
     else:
         probe_loss = _probe_loss(case)
@@ -80,10 +80,8 @@ def judge(case: Case) -> Verdict:
 def _shifted(case: Case) -> Verdict | None:
     """Rows from outside the fit may be harder than its own held-out ones, which no regulariser mends."""
     model, evaluation = case.evaluation.model, case.evaluation
-    folds = model.at_best_epochs("validation_loss")
-    own = float(np.mean(folds))
-    n_own = len(model.calibration.scores)
-    if evaluation.source or n_own < _FEWEST_TO_COMPARE or not _is_far_worse(case.assured_loss, own, evaluation):
+    own, n_own = float(np.mean(model.at_best_epochs("validation_loss"))), len(model.calibration.scores)
+    if evaluation.source or n_own < _FEWEST_TO_COMPARE or not _is_far_worse(case, own, evaluation.constant_loss):
         return None
     sign = f"The loss is {evaluation.loss / own:.1f} times that on the rows that the fit held out"
     if model.later and model.later.are_later(case.X).mean() > 0.5:
@@ -98,19 +96,37 @@ def _shifted(case: Case) -> Verdict | None:
 
 
 def _worse_later(case: Case) -> Verdict | None:
+    """By the trial on the latest rows that a date column brings."""
     later, own = case.later, case.evaluation
-    if (
-        later is None
-        or own.source is None
-        or not _is_far_worse(case._replace(evaluation=later).assured_loss, own.loss, own)
-    ):
+    if later is None or own.source is None:
         return None
-    sign = f"On later rows the loss is {later.loss / own.loss:.1f} times as high: expect that of the future."
+    if not _is_far_worse(case._replace(evaluation=later), own.loss, own.constant_loss):
+        return None
+    sign = (
+        f"On later rows it is {later.loss:.3g}, and a constant's {later.constant_loss:.3g}: expect that of the future."
+    )
     return Verdict("worse on later rows", [sign, _SPLIT_IN_TIME], {})
 
 
-def _is_far_worse(loss: float, usual: float, evaluation: Evaluation) -> bool:
-    return usual > 0 and loss > _FAR_WORSE * usual and loss - usual > _NEGLIGIBLE * evaluation.constant_loss
+def _drifting(case: Case) -> Verdict | None:
+    """After splits in time, the gap to the training loss holds what has changed as well as what was memorised."""
+    evaluation, source = case.evaluation, case.evaluation.source
+    is_wide = case.assured_loss - case.training_loss > _WIDE_GAP * evaluation.constant_loss
+    if not (source and source.kind == "later rows" and is_wide and case.training_loss < 0.5 * evaluation.loss):
+        return None
+    sign = (
+        "Much of what the net learns does not last. The scores and error bars allow for that. Refit as new rows come, "
+        "and try leaving out columns that only mark the time (--column NAME=ignore)."
+    )
+    return Verdict("worse on later rows", [sign], {})
+
+
+def _is_far_worse(case: Case, usual: float, usual_constant: float) -> bool:
+    """Whether the loss is far above the usual one, or most of the gain over a constant is gone."""
+    loss, constant = case.assured_loss, case.evaluation.constant_loss
+    usual_gain, gain = 1 - usual / (usual_constant or 1), 1 - loss / (constant or 1)
+    has_lost_gain = usual_gain > _WIDE_GAP and gain < usual_gain / 2
+    return usual > 0 and loss - usual > _NEGLIGIBLE * constant and (loss > _FAR_WORSE * usual or has_lost_gain)
 
 
 def _overfitting(case: Case, factor: float, gain: float) -> Verdict | None:
@@ -125,7 +141,9 @@ def _overfitting(case: Case, factor: float, gain: float) -> Verdict | None:
         signs.append(f"The net is overconfident: softening its predictions would cut the held-out loss by {gain:.0%}.")
     if held_out > _USELESS * constant and training_loss < 0.5 * constant and gap > _WIDE_GAP * constant:
         signs.append("The net fits its training rows, yet on new ones it is no better than a constant.")
-    if not signs and gap > _HUGE_GAP * constant and training_loss < 0.5 * held_out:
+    is_huge = gap > _HUGE_GAP * constant and training_loss < 0.5 * held_out
+    is_manyfold = is_regressor and gap > 2 * _WIDE_GAP * constant and training_loss < 0.2 * held_out
+    if not signs and (is_huge or is_manyfold):
         share = (held_out - training_loss) / (constant - training_loss)
         signs.append(
             f"Of what the net gains on its training rows, {share:.0%} is lost on new ones. More rows would help most."

@@ -20,7 +20,11 @@ def spelt_scores(scores: dict[str, float]) -> dict[str, str]:
     """Each one's name and value, without the rows, the recalls and those that could not be measured."""
     names = _NAMES | ({"error": "top-1 error"} if "top5_error" in scores else {})
     return {
-        names.get(name, name.replace("_", " ")): f"{value:{'.2%' if name in _PERCENTAGES else '.5g'}}"
+        names.get(name, name.replace("_", " ")): f"{value:.2%}" if name in _PERCENTAGES else _plain(value)
         for name, value in without_recalls(scores).items()
         if name != "rows" and not math.isnan(value)
     }
+
+
+def _plain(value: float) -> str:
+    return f"{value:.0f}" if 1e5 <= abs(value) < 1e12 else f"{value:.5g}"

@@ -18,9 +18,18 @@ _FEWEST_ROWS = 10
 _MOST_COMPARED = 200  # values, in looking for copies of rows
 
 
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def is_named_like_group(name: str) -> bool:
+    """Such as subject, user_id or PatientNo, but not product_code."""
+    return is_named_like_id(name) and bool((_ALWAYS | _ALONE).intersection(_words(name)))
+
+
 def is_named_like_id(name: str) -> bool:
     """Such as customer_id, PolicyNumber or S.No, but not day_number, which orders the rows."""
-    words = re.findall(r"[^\W\d_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    words = _words(name)
     if not words:
         return not name.strip()
     if _TIMES.intersection(words):
