@@ -93,7 +93,7 @@ class SupervisedEstimator(NetworkEstimator):
         return stack
 
     def calibrate(self, X: Inputs, y: Outputs) -> Self:
-        """Set the error bars from rows that the fit never saw, which makes the conformal guarantee exact.
+        """Set the error bars from rows that the fit never saw, in place of those that it held out.
 
         Parameters
         ----------
