@@ -21,7 +21,7 @@ _MEMORIZED = 0.1  # training loss over held-out loss
 _MEMORIZED_GAP = 0.1, 0.03  # for a classifier, whose training loss falls to zero even in a good fit; for a regressor
 _OVERCONFIDENT = 0.08  # of the held-out loss, won back by softening the predictions
 _ROOM_LEFT = 0.08  # of the held-out loss, won back by a second net
-_HUGE_GAP = 0.25  # of a constant's loss
+_HUGE_GAP = 0.15  # of a constant's loss
 _USELESS, _NOTICEABLE, _NEGLIGIBLE = 0.98, 0.02, 0.005  # of the same
 _FAR_WORSE = 1.5  # times the loss on the fit's own held-out rows
 _HARDLY_FOUND = 0.1  # of a class's rows
@@ -141,8 +141,8 @@ def _overfitting(case: Case, factor: float, gain: float) -> Verdict | None:
         signs.append(f"The net is overconfident: softening its predictions would cut the held-out loss by {gain:.0%}.")
     if held_out > _USELESS * constant and training_loss < 0.5 * constant and gap > _WIDE_GAP * constant:
         signs.append("The net fits its training rows, yet on new ones it is no better than a constant.")
-    is_huge = gap > _HUGE_GAP * constant and training_loss < 0.5 * held_out
-    is_manyfold = is_regressor and gap > 2 * _WIDE_GAP * constant and training_loss < 0.2 * held_out
+    is_huge = gap > _HUGE_GAP * constant and gap > (constant - training_loss) / 3 > 0
+    is_manyfold = is_regressor and gap > 2 * _WIDE_GAP * constant and training_loss < 0.2 * min(held_out, constant)
     if not signs and (is_huge or is_manyfold):
         share = (held_out - training_loss) / (constant - training_loss)
         signs.append(
