@@ -54,7 +54,7 @@ def test_each_column_gets_its_kind(mixed):
     encoder = fit_encoder(mixed)
     expected = ["ignore", "ignore", "number", "number", "number", "category", "category", "date", "text"]
     assert list(kinds(encoder).values()) == expected
-    assert np.bincount(encoder.output_columns).tolist() == [0, 0, 7, 7, 2, 3, 4, 11, 9]
+    assert np.bincount(encoder.output_columns).tolist() == [0, 0, 7, 7, 2, 3, 4, 11, 145]
     assert encoder.has_text and np.isfinite(encode(encoder, mixed)).all()
 
 
@@ -130,7 +130,7 @@ def test_categories_match_across_case_spaces_and_types():
 def test_rare_and_new_categories_share_a_feature():
     encoder = fit_encoder(pd.DataFrame({"c": ["a", "b"] * 50 + [f"rare{k}" for k in range(20)]}))
     assert encode(encoder, pd.DataFrame({"c": ["b", "rare3", "new"]})).tolist() == [[0, 1, 0], [0, 0, 1], [0, 0, 1]]
-    assert fit_encoder(pd.DataFrame({"c": [f"v{k}" for k in range(1500)] * 3})).width == 1001
+    assert fit_encoder(pd.DataFrame({"c": [f"v{k}" for k in range(10_500)] * 3})).width == 10_001
 
 
 def test_strings_that_hold_numbers_or_dates_are_taken_as_such():
@@ -166,8 +166,21 @@ def test_dates_a_week_apart_share_their_weekday_features():
 
 
 def test_text_matches_scikit_learn():
-    texts = ["The cat sat, the cat slept", "A dog sat", "Café au lait", ""]
+    texts = ["The cat sat, the cat slept " * 20, "A dog sat", "Café au lait", ""]
     encoder, reference = fit_encoder(texts), TfidfVectorizer(sublinear_tf=True).fit(texts)
+    order = [reference.vocabulary_[word] for word in encoder.columns[0].levels]
+    assert_allclose(encode(encoder, texts), reference.transform(texts).toarray()[:, order], atol=1e-6)
+
+
+def test_short_texts_also_give_pairs_of_words_and_runs_of_characters():
+    texts = ["The cat sat, the cat slept", "My dog sat", "Café au lait", ""]
+    words = TfidfVectorizer(ngram_range=(1, 2)).build_analyzer()
+    runs = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4)).build_analyzer()
+    reference = TfidfVectorizer(
+        analyzer=lambda text: words(text) + [f"[{run}]" for run in runs(text.replace(",", ""))], sublinear_tf=True
+    ).fit(texts)
+    encoder = fit_encoder(texts)
+    assert set(encoder.columns[0].levels) == set(reference.vocabulary_)
     order = [reference.vocabulary_[word] for word in encoder.columns[0].levels]
     assert_allclose(encode(encoder, texts), reference.transform(texts).toarray()[:, order], atol=1e-6)
 

@@ -10,6 +10,7 @@ from torch import nn
 
 from tests.conftest import make_classes
 from thinned import DropoutClassifier, load
+from thinned.data import fit_encoder
 
 QUICK = {"max_iter": 2, "random_state": 0}
 X, y = make_classes()
@@ -140,8 +141,8 @@ def with_positions(shape, n):
 
 @pytest.mark.parametrize("network", [flattening, with_positions])
 def test_an_integer_table_is_still_a_table_to_a_module_that_looks_none_of_it_up(network):
-    own, plain = (DropoutClassifier(network=each, knots=4, **QUICK).fit(IDS, HAS_SEVEN) for each in (network, None))
-    np.testing.assert_array_equal(own.encoder_.transform(IDS), plain.encoder_.transform(IDS), strict=True)
+    own = DropoutClassifier(network=network, knots=4, **QUICK).fit(IDS, HAS_SEVEN)
+    np.testing.assert_array_equal(own.encoder_.transform(IDS), fit_encoder(IDS, knots=4).transform(IDS), strict=True)
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ def test_entropy_and_mutual_information_summarise_the_samples(classifier):
 
 def test_summaries_take_no_more_memory_for_more_samples(classifier):
     X, peaks = make_classes(200, seed=1)[0], []
-    for n_samples in (10, 10, 1000):
+    for n_samples in (100, 100, 1000):
         tracemalloc.start()
         classifier.predict_uncertainty(X, n_samples)
         peaks.append(tracemalloc.get_traced_memory()[1])

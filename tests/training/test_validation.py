@@ -14,7 +14,7 @@ from thinned.training.dates import splits_in_time
 
 def folds_of(model):
     held_out = model.model_.held_out[0]
-    return [held_out.rows[held_out.members == member] for member in range(len(model.networks_))]
+    return [held_out.rows[held_out.members == member] for member in model.model_.members(0)]
 
 
 def test_with_groups_the_scores_and_intervals_are_those_of_new_groups():

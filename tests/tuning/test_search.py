@@ -118,11 +118,22 @@ def test_another_kind_of_file_is_not_taken_as_storage(tmp_path):
         tune(DropoutClassifier(), X, y, storage=tmp_path / "data.csv")
 
 
-def test_spare_time_goes_into_more_networks(stop_after):
-    stop_after(2)
-    model = DropoutClassifier(max_iter=2, random_state=0)
+def test_the_best_trials_are_blended_and_the_blend_can_go_on(stop_after):
+    stop_after(6)
+    result = tune(DropoutClassifier(max_iter=2, n_jobs=1, random_state=0), X, y, budget=10_000)
+    model, defaults = result.best_estimator_, DropoutClassifier(max_iter=2, random_state=0).fit(X, y)
+    assert result.best_score_ < result.default_score_ and len(model.blend_) > 1
+    assert set(model.blend_.weight_decay) - set(defaults.blend_.weight_decay)
+    assert result.best_params_["hidden_layer_sizes"] == model.recipe_.hidden_layer_sizes
+    sizes = set(model.blend_.hidden_layer_sizes)
+    with pytest.warns(UserWarning, match="has no effect"):
+        assert set(model.set_params(early_stopping="auto").partial_fit(X, y).blend_.hidden_layer_sizes) == sizes
+
+
+def test_with_a_given_number_of_networks_the_best_settings_give_the_same_model(stop_after):
+    stop_after(4)
+    model = DropoutClassifier(max_iter=2, n_networks=3, random_state=0)
     result = tune(model, X, y, budget=10_000)
-    assert (len(result.best_estimator_.networks_), result.best_params_["validation_fraction"]) == (20, 0.1)
     assert_same_weights(result.best_estimator_, clone(model).set_params(**result.best_params_).fit(X, y))
 
 

@@ -37,7 +37,9 @@ _SHOWN = (
     "dropout",
     "input_dropout",
     "l2",
+    "l1",
     "weight_decay",
+    "column_decay",
     "learning_rate_init",
     "max_iter",
     "n_networks",
@@ -172,6 +174,9 @@ def _train(
     say_table(columns, indent="  ")
     chosen = {name: getattr(model.recipe_, name) for name in _SHOWN}
     chosen |= {name: chosen[name][0] for name in ("dropout", "learning_rate_init") if len(set(chosen[name])) == 1}
+    if len(shares := model.model_.shares) > 1:
+        listed = ", ".join(f"{share:.0%}" for share in shares)
+        say(f"A blend of {len(shares)} recipes ({listed}), in {len(model.networks_)} networks. The first is shown.")
     say(f"Settings: {as_options(chosen)}")
     say(f"Trained on the {model.engine_} engine in {time.perf_counter() - began:.1f} s. Saved {options.output}.")
     return model

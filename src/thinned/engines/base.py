@@ -11,7 +11,7 @@ from thinned._support.hashing import Hashes, hash_rows
 from thinned._support.types import Arrays, Floats, Matrix, RowNumbers
 from thinned.kernels.rows import CheckedRows
 from thinned.nets.losses import Loss
-from thinned.nets.network import Net
+from thinned.nets.network import Net, Network
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +45,9 @@ class Engine(Protocol):
 
     def outputs(self, data: Examples, rows: RowNumbers) -> Floats:
         """The last layer's sums, with dropout off."""
+
+    def load(self, network: Network) -> None:
+        """Take the weights of a fully connected net of the same shape. The optimiser's state stays."""
 
     def network(self) -> Net:
         """A copy of the net as it stands."""

@@ -44,9 +44,7 @@ class SparseEngine:
             lazy=updates_lazily(recipe, data),
         )
         self._tiles = [Tiles(*layer, 1 + self._rule.adam) for layer in zip(start.weights, start.biases, strict=True)]
-        for tiles, noise in zip(self._tiles, self._noise, strict=True):
-            if noise.classic:
-                tiles.weights.values[...] /= np.float32(noise.test_gain)
+        self._undo_test_gains()
         self._batch_size = min(recipe.batch_size, len(data))
         self._workspace = Workspace(
             self._tiles, recipe.activation, self._noise, self._batch_size, recipe.learning_rate_init, recipe.max_norm
@@ -77,6 +75,11 @@ class SparseEngine:
     def outputs(self, data: Examples, rows: RowNumbers) -> Floats:
         return self._workspace.outputs(data.checked, rows, self._n_threads)
 
+    def load(self, network: Network) -> None:
+        for tiles, weights, bias in zip(self._tiles, network.weights, network.biases, strict=True):
+            tiles.load(weights, bias)
+        self._undo_test_gains()
+
     def network(self) -> Network:
         weights = [tiles.read(tiles.weights.values) for tiles in self._tiles]
         for matrix, tiles, noise in zip(weights, self._tiles, self._noise, strict=True):
@@ -103,6 +106,11 @@ class SparseEngine:
                 first.weights.values[...] *= first.arrays()["scale"]
                 first.scale[:] = 1
             first.scale[:] = first.scale[0]
+
+    def _undo_test_gains(self) -> None:
+        for tiles, noise in zip(self._tiles, self._noise, strict=True):
+            if noise.classic:
+                tiles.weights.values[...] /= np.float32(noise.test_gain)
 
     @staticmethod
     def _rescale(tiles: Tiles) -> None:

@@ -24,6 +24,10 @@ FITTED_ATTRIBUTES = """Attributes
     ----------
     networks_ : list of Network
         The fitted nets, whose predictions are averaged.
+    network_shares_ : ndarray of shape (networks,)
+        The weight of each in that average.
+    blend_ : DataFrame
+        A row for each recipe among the networks: its share, and its settings.
     coefs_ : list of ndarray of shape (inputs, outputs)
         The weights, if there is a single fully connected net.
     intercepts_ : list of ndarray of shape (outputs,)
@@ -36,7 +40,7 @@ FITTED_ATTRIBUTES = """Attributes
     best_epochs_ : list of int
         The epoch whose weights each network has.
     recipe_ : Recipe
-        The settings used, with every "auto" filled in.
+        The settings used, with every "auto" filled in. Of a blend, those with the largest share.
     encoder_ : Encoder or ArrayEncoder
         Turns X into the nets' inputs; ``encoder_.describe()`` tells how it took each column.
     engine_ : {"sparse", "torch"}
@@ -110,6 +114,15 @@ class NetworkEstimator(BaseEstimator, Settings):
     @property
     def networks_(self) -> list[Net]:
         return list(self.model_.networks)
+
+    @property
+    def network_shares_(self) -> np.ndarray:
+        return np.array(self.model_.network_shares)
+
+    @property
+    def blend_(self) -> pd.DataFrame:
+        parts = zip(self.model_.shares, self.model_.recipes, strict=True)
+        return pd.DataFrame([{"share": share} | recipe.settings() for share, recipe in parts])
 
     @property
     def coefs_(self) -> list[Floats]:

@@ -33,7 +33,7 @@ def to_onnx(model: Model, path: PathLike, coverage: float | None = None) -> None
     ]
     metadata = {"columns": json.dumps(model.encoder.feature_names)}
     if isinstance(model.targets, Classes):
-        _classify(node, outputs, model.targets)
+        _classify(node, model, outputs)
         metadata["classes"] = json.dumps(model.targets.to_json()["classes"])
     else:
         _regress(node, model, features, outputs, coverage)
@@ -41,10 +41,11 @@ def to_onnx(model: Model, path: PathLike, coverage: float | None = None) -> None
         temporary.write_bytes(node.model(metadata).SerializeToString())
 
 
-def _classify(node: Builder, outputs: list[str], targets: Classes) -> None:
+def _classify(node: Builder, model: Model, outputs: list[str]) -> None:
+    targets = cast(Classes, model.targets)
     if targets.n_outputs == 1:
         outputs = [node("Concat", node("Neg", logit), logit, axis=1) for logit in outputs]
-    probabilities = node("Mean", *(networks.linked(node, z, targets.loss) for z in outputs))
+    probabilities = networks.average(node, model, [networks.linked(node, z, targets.loss) for z in outputs])
     node.output("probabilities", probabilities, np.float32, len(targets.classes))
     if not targets.is_multilabel:
         labels = targets.classes
@@ -58,7 +59,7 @@ def _classify(node: Builder, outputs: list[str], targets: Classes) -> None:
 def _regress(node: Builder, model: Model, features: str, outputs: list[str], coverage: float | None) -> None:
     targets = cast(Values, model.targets)
     wholes = [networks.linked(node, z, targets.loss) for z in outputs]
-    results = {"prediction": networks.decoded(node, node("Mean", *wholes), targets)}
+    results = {"prediction": networks.decoded(node, networks.average(node, model, wholes), targets)}
     if coverage is not None:
         results["lower"], results["upper"] = intervals(node, model, features, wholes, results["prediction"], coverage)
     for name, values in results.items():

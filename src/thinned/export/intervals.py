@@ -10,7 +10,6 @@ from thinned.export.builder import Builder
 from thinned.kernels.masks import training_noise
 from thinned.model import Model
 from thinned.model.calibration import MOST_LOG_SPREAD, Calibration
-from thinned.model.model import SPREAD_SEEDS
 from thinned.model.targets import Values
 from thinned.nets.activations import has_kernel
 
@@ -32,23 +31,21 @@ def intervals(
 
 
 def _dropout_variance(node: Builder, model: Model, features: str, wholes: list[str]) -> str:
-    recipe, targets, squares = model.recipe, cast(Values, model.targets), []
-    masks = [
-        np.stack(
-            [
-                training_noise(seed, 0, layer, (1, len(weights)), rate, recipe.noise == "gaussian")
-                for seed in SPREAD_SEEDS
-            ]
-        )
-        for layer, (weights, rate) in enumerate(zip(model.networks[0].weights, recipe.rates, strict=True))
-    ]
-    for network, whole in zip(model.networks, wholes, strict=True):
+    targets, squares = cast(Values, model.targets), []
+    for network, recipe, whole in zip(model.networks, model.network_recipes, wholes, strict=True):
+        is_gaussian = recipe.noise == "gaussian"
+        masks = [
+            np.stack(
+                [training_noise(seed, 0, layer, (1, len(weights)), rate, is_gaussian) for seed in model.spread_seeds]
+            )
+            for layer, (weights, rate) in enumerate(zip(network.weights, recipe.rates, strict=True))
+        ]
         samples = networks.linked(
             node, networks.outputs(node, network, recipe.activation, features, masks=masks), targets.loss
         )
         distances = node("Sub", samples, whole)
         squares.append(node("ReduceMean", node("Mul", distances, distances), [0], keepdims=0))
-    return node("Mul", node.cast(node("Mean", *squares), np.float64), np.square(targets.scale))
+    return node("Mul", node.cast(networks.average(node, model, squares), np.float64), np.square(targets.scale))
 
 
 def _bounds(

@@ -6,6 +6,7 @@ import numpy as np
 
 from thinned._support.types import Floats
 from thinned.export.builder import Builder
+from thinned.model import Model
 from thinned.model.targets import Values
 from thinned.nets.activations import ACTIVATIONS
 from thinned.nets.convnet import ConvNet
@@ -47,3 +48,9 @@ def linked(node: Builder, z: str, loss: Loss) -> str:
 
 def decoded(node: Builder, values: str, targets: Values) -> str:
     return node("Add", node("Mul", node.cast(values, np.float64), targets.scale), targets.offset)
+
+
+def average(node: Builder, model: Model, parts: list[str]) -> str:
+    """Of a float32 tensor for each of the model's networks."""
+    shares = map(np.float32, model.network_shares)
+    return node("Sum", *(node("Mul", part, share) for part, share in zip(parts, shares, strict=True)))

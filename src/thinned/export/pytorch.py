@@ -21,6 +21,7 @@ class ModelModule(nn.Module):
 
     offset: Tensor
     scale: Tensor
+    shares: Tensor
 
     def __init__(self, model: Model) -> None:
         super().__init__()
@@ -28,6 +29,7 @@ class ModelModule(nn.Module):
         self.networks = nn.ModuleList(
             Stack.of_network(net) if isinstance(net, Network) else copy.deepcopy(net.module).cpu() for net in networks
         )
+        self.register_buffer("shares", torch.tensor(model.network_shares)[:, None, None], persistent=False)
         self.loss = model.targets.loss
         if isinstance(model.targets, Values):
             self.register_buffer("offset", torch.tensor(model.targets.offset, dtype=torch.float32))
@@ -36,8 +38,11 @@ class ModelModule(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         outputs = torch.stack([network(x) for network in self.networks])
         if not isinstance(self.loss, ClassLoss):
-            return (self.loss.torch_link(outputs).mean(0) * self.scale + self.offset).squeeze(1)
-        return self.loss.torch_link(torch.cat([-outputs, outputs], 2) if outputs.shape[2] == 1 else outputs).mean(0)
+            return (self._average(outputs) * self.scale + self.offset).squeeze(1)
+        return self._average(torch.cat([-outputs, outputs], 2) if outputs.shape[2] == 1 else outputs)
+
+    def _average(self, outputs: Tensor) -> Tensor:
+        return (self.shares * self.loss.torch_link(outputs)).sum(0)
 
 
 def to_torch(model: Model) -> nn.Module:

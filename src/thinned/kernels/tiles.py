@@ -38,6 +38,9 @@ class Tiles:
         self.weights = _zero_parameters(n_tiles, self.n_inputs, self.width, n_moments)
         self.bias = _zero_parameters(n_tiles, 1, self.width, n_moments)
         self.scale = aligned_zeros(n_tiles * self.width)
+        self.load(weights, bias)
+
+    def load(self, weights: Floats, bias: Floats) -> None:
         self.scale[:] = 1
         self.write(self.weights.values, weights)
         self.write(self.bias.values, bias[None])

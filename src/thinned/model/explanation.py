@@ -5,7 +5,7 @@ credits each column with what its step does to the prediction. So the parts add 
 in the reverse order, which shares out any interaction of two columns without error.
 """
 
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -76,8 +76,7 @@ class Explainer:
         steps, n_paths = self._steps(X), len(self._turns)
         begins = np.where(steps.is_first, steps.paths, -1)
         outputs = (self._outputs(net, starts, steps.changes, begins) for net, starts in self._nets)
-        total = reduce(np.add, map(self._model.targets.predictions, outputs))
-        after = self._scaled(total / len(self._nets), chosen[steps.rows])
+        after = self._scaled(self._model.average(map(self._model.targets.predictions, outputs)), chosen[steps.rows])
         is_last = np.roll(steps.is_first, -1)  # the running sums round differently than a prediction does
         after[is_last] = self._scaled(self._model.predict(X, 1), chosen)[steps.rows[is_last]]
         before = np.roll(after, 1, axis=0)

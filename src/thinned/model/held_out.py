@@ -15,7 +15,7 @@ class HeldOut(NamedTuple):
 
     kind: Kind  # what these rows are to the ones that trained, and so what their scores hold for
     rows: RowNumbers  # of the X that `fit` was given, or of its X_val
-    members: NDArray[np.int64]  # the network that held each one out
+    members: NDArray[np.int64]  # the fold that held each one out
     predictions: Doubles
     targets: np.ndarray  # encoded
     sample_weights: Doubles
@@ -27,4 +27,4 @@ class SeenRows(NamedTuple):
     """By these, a fit that goes on keeps its held-out rows held out."""
 
     hashes: NDArray[np.uint64]  # (rows,)
-    has_trained: NDArray[np.bool_]  # (networks, rows)
+    has_trained: NDArray[np.bool_]  # (folds, rows)

@@ -159,5 +159,12 @@ def column_labels(encoder: InputEncoder) -> list[str]:
     return list(encoder.feature_names or (f"x{j}" for j in range(encoder.n_features)))
 
 
+def knot_counts(encoder: InputEncoder) -> np.ndarray:
+    """For each number, the least `knots` that encodes it so. A code has its own knots, under any but 0."""
+    if isinstance(encoder, ArrayEncoder):
+        return np.zeros(0, int)
+    return np.where(encoder.are_codes, 2, encoder.numbers.n_knots)
+
+
 def most_knots(encoder: InputEncoder) -> int:
-    return 0 if isinstance(encoder, ArrayEncoder) else int(encoder.numbers.n_knots.max(initial=0))
+    return int(knot_counts(encoder).max(initial=0))

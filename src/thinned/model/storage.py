@@ -35,6 +35,8 @@ def write_model(path: PathLike, stored: Stored) -> None:
     settings = stored.settings | _NOT_SAVED | {"device": str(stored.settings["device"])}
     content = {
         "recipe": model.recipe.to_json(),
+        "other_recipes": [recipe.to_json() for recipe in model.recipes[1:]],
+        "shares": model.shares,
         "encoder": {"kind": "table" if isinstance(model.encoder, Encoder) else "array", **encoder},
         "targets": model.targets.to_json(),
         "best_epochs": model.best_epochs,
@@ -82,15 +84,26 @@ def read_model(path: PathLike, network: Callable[..., object] | None = None) -> 
 
 
 def _model_from(content: Json, arrays: Arrays, network: Callable[..., object] | None) -> Model:
-    described = content["recipe"]["network"]
-    recipe = Recipe.build(completed(content["recipe"]) | {"network": network or (described and ConvNet(**described))})
+    def recipe_from(stored: Json) -> Recipe:
+        described = stored["network"]
+        return Recipe.build(completed(stored) | {"network": network or (described and ConvNet(**described))})
+
     encoder_class = Encoder if content["encoder"]["kind"] == "table" else ArrayEncoder
     encoder = encoder_class.from_state(content["encoder"], under("encoder", arrays))
     targets = (Classes if "classes" in content["targets"] else Values).from_json(content["targets"])
     best_epochs = list(map(int, content["best_epochs"]))
     members = range(len(best_epochs))
+    recipes = [recipe_from(stored) for stored in (content["recipe"], *content.get("other_recipes", ()))]
+    shares, n_each = tuple(map(float, content.get("shares", [1]))), len(members) // len(recipes)
+    if (
+        len(members) % len(recipes)
+        or len(shares) != len(recipes)
+        or not (min(shares) > 0 and np.isclose(sum(shares), 1))
+    ):
+        raise ValueError("the recipes' shares do not match the networks, or do not add up to 1")
     networks = [
-        net_from_arrays(recipe, input_shape(encoder), targets.n_outputs, under(f"network.{i}", arrays)) for i in members
+        net_from_arrays(recipes[i // n_each], input_shape(encoder), targets.n_outputs, under(f"network.{i}", arrays))
+        for i in members
     ]
     states = [under(f"optimizer.{i}", arrays) or None for i in members]
     counters = [state[name] for state in states if state for name in ("seed", "step")]
@@ -110,12 +123,12 @@ def _model_from(content: Json, arrays: Arrays, network: Callable[..., object] | 
         )
     if remembered := under("seen", arrays):
         seen = SeenRows(**remembered)
-        if seen.has_trained.shape != (len(networks), *seen.hashes.shape):
+        if seen.has_trained.shape != (n_each, *seen.hashes.shape):
             raise ValueError("the rows that were seen do not match the networks")
     made_up = under("background", arrays)
     background = Background.from_arrays(made_up, n_inputs) if made_up else None
     return Model(
-        recipe,
+        recipes,
         encoder,
         targets,
         networks,
@@ -127,6 +140,7 @@ def _model_from(content: Json, arrays: Arrays, network: Callable[..., object] | 
         later,
         seen=seen,
         background=background,
+        shares=shares,
     )
 
 

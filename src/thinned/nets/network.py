@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice, pairwise, product
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 
@@ -213,3 +213,11 @@ class Network:
         outputs = workspace.outputs(data, rows, n_threads, seed)
         idle.append(workspace)
         return outputs
+
+
+def outputs_of_all(nets: Sequence[Net], X: Matrix, n_threads: int) -> Iterator[Floats]:
+    """Each net's `outputs`. Fully connected nets share one check of X."""
+    if not isinstance(nets[0], Network):
+        return (net.outputs(X, n_threads) for net in nets)
+    data = CheckedRows(X)
+    return (next(cast(Network, net)._passes(data, n_threads, [None])) for net in nets)

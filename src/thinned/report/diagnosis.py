@@ -21,6 +21,7 @@ from thinned.report.wording import HOLDS_FOR
 from thinned.training import DivergenceError
 
 _UNREGULARIZED = {"dropout": 0.0, "input_dropout": 0.0, "l2": 0.0, "l1": 0.0, "weight_decay": 0.0, "max_norm": None}
+_UNREGULARIZED |= {"column_decay": 0.0, "averaging": 0.0}
 _ONE_WHOLE_RUN = {"n_networks": 1, "early_stopping": False, "validation_fraction": 0.0, "n_iter_no_change": "auto"}
 _ONE_WHOLE_RUN |= {"recalibrate": False, "warm_start": False, "checkpoint": None, "verbose": False, "cv": None}
 _SWEPT_RATES, _SWEPT_L2 = (0.0, 0.2, 0.5), (0.0, 1e-4, 1e-3, 1e-2)
@@ -174,9 +175,9 @@ def _diagnosis(
 
 
 def _training_loss(model: SupervisedEstimator) -> float:
-    if not (losses := model.model_.at_best_epochs("train_loss")):
+    if math.isnan(loss := model.model_.at_best_epochs("train_loss")):
         raise ValueError("this model was interrupted in its first epoch, so it has no training loss to compare")
-    return float(np.mean(losses))
+    return loss
 
 
 def _sweep(

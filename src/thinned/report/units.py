@@ -118,7 +118,7 @@ def reliance(evaluation: Evaluation, X: Matrix) -> float:
         return math.nan
     halved = model.recipe.changed(input_dropout=0.0, dropout=(0.5,) * n_hidden, noise="bernoulli")
     network = net_from_arrays(halved, X.shape[1:], model.targets.n_outputs, model.networks[0].arrays())
-    model = model.with_network(network)
+    model = model.with_networks([network], [halved])
     rows = sample_rows(X)
     part, X = evaluation.take(rows), X[rows]
     thinned = np.mean([part.row_losses(sample).mean() for sample in model.samples(X, _N_THINNED, 0, part.n_jobs)])

@@ -80,7 +80,7 @@ def judge(case: Case) -> Verdict:
 def _shifted(case: Case) -> Verdict | None:
     """Rows from outside the fit may be harder than its own held-out ones, which no regulariser mends."""
     model, evaluation = case.evaluation.model, case.evaluation
-    own, n_own = float(np.mean(model.at_best_epochs("validation_loss"))), len(model.calibration.scores)
+    own, n_own = model.at_best_epochs("validation_loss"), len(model.calibration.scores)
     if evaluation.source or n_own < _FEWEST_TO_COMPARE or not _is_far_worse(case, own, evaluation.constant_loss):
         return None
     sign = f"The loss is {evaluation.loss / own:.1f} times that on the rows that the fit held out"
@@ -239,4 +239,4 @@ def _probe_loss(case: Case) -> float | None:
     except DivergenceError:  # on unscaled inputs
         return None
     sampled_loss = evaluation.take(rows).loss or 1
-    return float(np.mean(probe.at_best_epochs("validation_loss")) * evaluation.loss / sampled_loss)
+    return probe.at_best_epochs("validation_loss") * evaluation.loss / sampled_loss

@@ -121,8 +121,17 @@ class Settings:
         STRENGTH | AUTO,
         "Decoupled decay, as in AdamW. Each step multiplies W by 1 - learning rate × weight_decay.",
     )
-    l1: float = setting(
-        0.0, STRENGTH, "Lasso penalty. It is λ in λ‖W‖₁, applied as a proximal step, so weights reach exactly zero."
+    l1: float | Auto = setting(
+        "auto",
+        STRENGTH | AUTO,
+        "Lasso penalty. It is λ in λ‖W‖₁, applied as a proximal step, so weights reach exactly zero.",
+    )
+    column_decay: float | Auto = setting(
+        "auto",
+        SHARE | AUTO,
+        """Decay that lets the net choose its columns. After each epoch, every column's weights lose the same amount:
+        this share of a typical column's, falling with the learning rate.""",
+        before=0.0,
     )
     max_norm: float | None = setting(None, POSITIVE | NONE, "Largest norm of a hidden unit's incoming weights.")
     solver: str = setting("adam", choice("adam", "sgd"), "The optimiser: adam or sgd.")
@@ -141,6 +150,13 @@ class Settings:
         real("a share of the run, from 0 to 1", lambda value: 0 <= value <= 1),
         "Share of the run in which the learning rate first rises.",
     )
+    averaging: float | Auto = setting(
+        "auto",
+        SHARE | AUTO,
+        """Share that a running average of the weights keeps at each epoch's end. Above 0, that average is what is
+        validated and kept.""",
+        before=0.0,
+    )
     batch_size: int | Auto = setting("auto", COUNT | AUTO, "Rows in each step.")
     max_iter: int | Auto = setting("auto", COUNT | AUTO, "Most epochs to train.", "epochs")
     early_stopping: bool | Auto = setting(
@@ -158,7 +174,11 @@ class Settings:
         "auto", COUNT | AUTO, "Epochs without a better validation loss that count as a stall.", "patience"
     )
     n_networks: int | Auto = setting(
-        "auto", COUNT | AUTO, "Networks to average. Each is validated on its own fold, or all on ``X_val``.", "networks"
+        "auto",
+        COUNT | AUTO,
+        """Networks to average. Each is validated on its own fold, or all on ``X_val``. With "auto", a table gets a
+        blend of recipes, with a network of each on every fold.""",
+        "networks",
     )
     recalibrate: bool | Auto = setting(
         "auto",
@@ -174,7 +194,16 @@ class Settings:
         **_ONLY_IN_PYTHON,
     )
     knots: int | Auto = setting(
-        "auto", _KNOTS | AUTO, "Most hat functions that encode a numeric column besides its value."
+        "auto",
+        _KNOTS | AUTO,
+        "Most hat functions that encode an amount besides its value. A code has one for each value.",
+    )
+    ramp_gain: float | Auto = setting(
+        "auto",
+        STRENGTH | AUTO,
+        """Height of the ramps between knots on which a new net trains; 0 trains on the hats. Penalties and input
+        dropout then act on the ramps.""",
+        before=0.0,
     )
     init: object = setting(
         None,

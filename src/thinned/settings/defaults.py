@@ -17,7 +17,12 @@ from thinned.settings.values import is_auto, is_list
 FEWEST_TO_VALIDATE = 30
 _MOST_FOR_FOLDS = 100_000
 _MOST_HELD_OUT = 20_000
-_MOST_FOR_RIDGE = 50_000  # inputs; l2 rules out lazy updates, which wider data needs
+_MOST_FOR_RIDGE, _MOST_FOR_LASSO = 50_000, 5_000  # inputs; both rule out lazy updates, which wider data needs
+_MOST_FOR_BLEND = 100_000  # inputs; every network has weights for each
+_MOST_RAMPS = 2**28  # in all the rows together: 1 GB
+_MOST_HATS = 32
+_MOST_L1, _MOST_COLUMN_DECAY = 2e-4, 0.7
+_PENALTIES = ("l2", "l1", "max_norm", "weight_decay", "column_decay")
 
 _AUTOENCODER = {
     "hidden_layer_sizes": (256,),
@@ -36,6 +41,9 @@ _ONE_PASS = {
     "n_iter_no_change": "auto",
     "recalibrate": False,
     "cv": None,
+    "averaging": 0.0,
+    "ramp_gain": 0.0,
+    "column_decay": 0.0,
 }
 
 
@@ -53,27 +61,64 @@ class Problem(NamedTuple):
     n_splits: int = 0  # that `cv` gives
     n_groups: int = 0
     is_quantile: bool = False
+    is_fresh: bool = True  # training starts from random weights
+    n_hats: int = 0  # of all the amounts together
+    has_other_columns: bool = False  # besides texts
 
 
 class _Style(NamedTuple):
     hidden_layer_sizes: tuple[int, ...]
     dropout: float
-    input_dropout: float
     learning_rate: float
     shrinkage: float  # learning rate × weight decay, summed over the run
     epochs: int  # for up to 10,000 rows
     fewest_steps: int
+    input_dropout: float = 0.0
     most_decay: float = 0.2
-    most_knots: int = 32
     ridge: float = 0.0  # l2 times the rows
+    lasso: float = 0.0  # l1 times the rows
+    column_shrinkage: float = 0.0  # column decay, summed over the run
+    ramp_gain: float = 0.0
+    most_knots: int = 16  # between which ramps rise
+    averaging: float = 0.0
+    patience: float = 1.0  # as a share of the epochs
+    least_patience: int = 10
+
+    def for_regression(self) -> "_Style":
+        """Noise blurs a value more than it does a class."""
+        return self._replace(
+            dropout=round(self.dropout / 3, 2),
+            shrinkage=self.shrinkage / 2,
+            lasso=self.lasso / 5,
+            column_shrinkage=self.column_shrinkage / 4,
+            fewest_steps=3 * self.fewest_steps,
+            patience=1 / 3,
+        )
 
 
-_NOISY = _Style((128, 128, 128), 0.2, 0.15, 0.012, 4.0, 50, 200, most_decay=2.5)
-_CLEAN = _Style((256, 256), 0.2, 0.0, 0.016, 1.5, 45, 1200, most_decay=2.5, most_knots=6)
-_PLAIN = _Style((256, 256), 0.1, 0.0, 0.004, 1.0, 40, 1000)
-_WORDS = _Style((128,), 0.3, 0.1, 0.012, 0.0, 20, 400, ridge=0.026)
-_PIXELS = _Style((1024, 1024), 0.3, 0.2, 0.0015, 1.0, 50, 1000)
-_CONVOLUTIONS = _Style((), 0.2, 0.0, 0.003, 1.0, 30, 200)
+_TABLE = _Style(
+    (128, 128, 128),
+    0.15,
+    0.008,
+    4.0,
+    40,
+    650,
+    most_decay=2.0,
+    ramp_gain=1.3,
+    averaging=0.7,
+    patience=0.2,
+    least_patience=6,
+)
+_FEW_WEIGHTS = _TABLE._replace(lasso=0.4, most_knots=56)
+_FEW_COLUMNS = _TABLE._replace(shrinkage=3.0, column_shrinkage=12.0, ramp_gain=1.9)
+_NOISY = _TABLE._replace(
+    dropout=0.2, input_dropout=0.15, learning_rate=0.012, shrinkage=5.0, ramp_gain=0.0, patience=0.3
+)
+_WORDS = _Style((128,), 0.3, 0.012, 0.0, 20, 400, input_dropout=0.1, ridge=0.026)
+_NOISY_WORDS = _Style((128,), 0.5, 0.004, 1.0, 25, 400, input_dropout=0.5, most_decay=2.5)
+_PIXELS = _Style((1024, 1024), 0.3, 0.0015, 1.0, 50, 1000, input_dropout=0.2)
+_OWN = _Style((256, 256), 0.1, 0.004, 1.0, 40, 1000, patience=1 / 3)
+_CONVOLUTIONS = _Style((), 0.2, 0.003, 1.0, 30, 200)
 
 
 def _validation(given: SettingValues, problem: Problem) -> SettingValues:
@@ -102,17 +147,22 @@ def _has_own_net(given: SettingValues) -> bool:
 
 
 def _styles(given: SettingValues, problem: Problem) -> list[_Style]:
+    """Those to blend. Where there can be no blend, the first serves alone."""
     if given["network"] is not None:
         return [_CONVOLUTIONS]
     if problem.kind == "pixels":
         return [_PIXELS if problem.n_rows > 10_000 else _PIXELS._replace(hidden_layer_sizes=(512, 512))]
-    can_compare = _validation(given, problem)["early_stopping"] and not _has_own_net(given)
-    if not can_compare or problem.n_rows > _MOST_FOR_FOLDS:
-        return [_WORDS if problem.kind == "words" else _PLAIN]
-    clean = (
-        _CLEAN._replace(dropout=0.05, shrinkage=2.0, epochs=35, fewest_steps=2000) if problem.is_regression else _CLEAN
-    )
-    return [_WORDS if problem.kind == "words" else _NOISY, clean]
+    tables = [_FEW_WEIGHTS, _FEW_COLUMNS, _NOISY]
+    tables = [style.for_regression() for style in tables] if problem.is_regression else tables
+    if problem.kind == "words":
+        styles = [_WORDS, _NOISY_WORDS, tables[1]][: 3 if problem.has_other_columns else 2]
+    else:
+        styles = [_OWN] if _has_own_net(given) or problem.is_incremental or not problem.is_fresh else tables
+    validation = _validation(given, problem)
+    has_folds = validation["early_stopping"] and validation["n_networks"] > 1
+    is_left_open = "n_networks" not in given and not _has_own_net(given)
+    is_affordable = problem.n_rows <= _MOST_FOR_FOLDS and problem.n_inputs <= _MOST_FOR_BLEND
+    return styles if has_folds and is_left_open and is_affordable else styles[:1]
 
 
 def _training(style: _Style, given: SettingValues, problem: Problem) -> SettingValues:
@@ -126,27 +176,52 @@ def _training(style: _Style, given: SettingValues, problem: Problem) -> SettingV
     rate = style.learning_rate
     if "hidden_layer_sizes" in given:  # Adam's best rate falls as layers widen
         rate = min(rate, 2 / sizes.max()) if sizes.size else 0.02
-    # Decay adds up over the steps, so a longer run needs less of it.
-    decay = min(2 * style.shrinkage / (rate * epochs * epoch_steps), style.most_decay)
+    penalties = _penalties(style, given, problem, rate * epoch_steps, epochs)
     if given["solver"] == "sgd":
         rate = (0.1 if problem.is_regression else 0.5) * (1 - given["momentum"])
-    l2 = 0.0 if _has_own_net(given) or problem.n_inputs > _MOST_FOR_RIDGE else style.ridge / n_rows
-    has_penalty = any(given.get(name) for name in ("l2", "l1", "max_norm", "weight_decay"))
-    if has_penalty or given["solver"] == "sgd" or problem.is_incremental:
-        decay = l2 = 0.0
-    return {
+    is_literal = _is_literal(given) or not problem.is_fresh
+    has_room = 0 < n_rows * problem.n_hats <= _MOST_RAMPS and given.get("knots") != 0
+    ramp_gain = given.get("ramp_gain", style.ramp_gain if has_room and not is_literal else 0.0)
+    knots = min(problem.knots, style.most_knots if ramp_gain else _MOST_HATS)
+    return penalties | {
         "hidden_layer_sizes": style.hidden_layer_sizes,
         "activation": "relu",
         "dropout": style.dropout,
         "input_dropout": 0.0 if _has_own_net(given) else style.input_dropout,
-        "l2": float(f"{l2:.2g}"),
-        "weight_decay": float(f"{decay:.2g}"),
         "learning_rate_init": float(f"{rate:.2g}"),
+        "averaging": 0.0 if is_literal else round(min(style.averaging, epochs / 30), 2),  # a short run would lag
         "batch_size": batch_size,
-        "knots": min(problem.knots, style.most_knots) if sizes.size or given["network"] else 0,
+        "knots": knots if sizes.size or given["network"] else 0,
+        "ramp_gain": ramp_gain,
         "max_iter": epochs,
-        "n_iter_no_change": max(10, epochs // (3 if style.input_dropout == 0 and given["network"] is None else 1)),
+        "n_iter_no_change": max(style.least_patience, int(epochs * style.patience)),
     }
+
+
+def _penalties(style: _Style, given: SettingValues, problem: Problem, epoch_rate: float, epochs: int) -> SettingValues:
+    """`epoch_rate` is the learning rate, summed over an epoch. Decay adds up, so a longer run needs less of it."""
+    penalties = dict.fromkeys(("weight_decay", "l2", "l1", "column_decay"), 0.0)
+    if any(given.get(name) for name in _PENALTIES) or given["solver"] == "sgd" or problem.is_incremental:
+        return penalties
+    penalties["weight_decay"] = min(2 * style.shrinkage / (epoch_rate * epochs), style.most_decay)
+    if not _has_own_net(given) and problem.n_inputs <= _MOST_FOR_RIDGE:
+        penalties["l2"] = style.ridge / problem.n_rows
+    if all(given.get(name) is None for name in _PENALTIES):  # whoever switches one off wants no other in its place
+        if problem.n_inputs <= _MOST_FOR_LASSO:
+            penalties["l1"] = min(style.lasso / problem.n_rows, _MOST_L1)
+        penalties["column_decay"] = min(2 * style.column_shrinkage / max(epochs, 30), _MOST_COLUMN_DECAY)
+    return {name: float(f"{value:.2g}") for name, value in penalties.items()}
+
+
+def may_use_ramps(settings: SettingValues) -> bool:
+    """Whether a fresh fit with these settings would, as far as they can tell."""
+    given = {name: value for name, value in settings.items() if not is_auto(value)}
+    return bool(given.get("ramp_gain", not (_has_own_net(given) or _is_literal(given))))
+
+
+def _is_literal(given: SettingValues) -> bool:
+    """Whether they promise something of the stored weights or inputs, which ramps and averaging would not keep."""
+    return any(given.get(name) for name in ("l1", "max_norm", "input_dropout"))
 
 
 def _network(given: SettingValues, problem: Problem) -> SettingValues:
@@ -176,6 +251,8 @@ def _ignored(given: SettingValues, recipe: Recipe, problem: Problem) -> Iterator
         yield "beta_2", "it belongs to solver='adam'"
     if given.get("knots") and not problem.knots:
         yield "knots", "no column of X is encoded with them"
+    if given.get("ramp_gain") and not (problem.knots and recipe.knots):
+        yield "ramp_gain", "no column of X is encoded with knots"
     if "n_iter_no_change" in given and not recipe.early_stopping:
         yield "n_iter_no_change", "early stopping is off"
     if given.get("validation_fraction") and problem.has_validation_set:
@@ -206,13 +283,8 @@ def for_autoencoder(settings: SettingValues, has_layers: bool) -> SettingValues:
     return settings
 
 
-def head_start(n_validation_rows: int) -> float:
-    """The factor on the first candidate's loss. It is the more cautious one, and few rows are a noisy judge."""
-    return 1 / (1 + 2.5 / math.sqrt(max(n_validation_rows, 1)))
-
-
 def candidates(settings: SettingValues, problem: Problem) -> list[Recipe]:
-    """One recipe, or two for validation to choose between. A setting that is given is always obeyed."""
+    """One recipe, or several to blend. A setting that is given is always obeyed."""
     given = {name: value for name, value in settings.items() if not is_auto(value)}
     shared = _validation(given, problem) | _network(given, problem) | given
     styles = _styles(given, problem)
@@ -220,12 +292,23 @@ def candidates(settings: SettingValues, problem: Problem) -> list[Recipe]:
         if is_list(given.get(name)):
             depth = len(given[name]) - extra
             styles = [style._replace(hidden_layer_sizes=style.hidden_layer_sizes[:1] * depth) for style in styles]
+    if not problem.is_fresh and shared.pop("ramp_gain", 0):
+        warnings.warn(
+            f"ramp_gain={given.pop('ramp_gain')!r} has no effect: only a new net trains on ramps", stacklevel=2
+        )
     can_recalibrate = given["network"] is None and shared["early_stopping"]
     if given.get("recalibrate") and not can_recalibrate:
         raise ValueError("recalibrate=True is allowed only for a fully connected net with early stopping")
     is_biased = problem.is_quantile if problem.is_regression else problem.kind == "words" and not _has_own_net(given)
     shared.setdefault("recalibrate", can_recalibrate and is_biased)
-    recipes = [Recipe.build(_training(style, given, problem) | shared) for style in styles]
+    built = [Recipe.build(_training(style, given, problem) | shared) for style in styles]
+    if any(recipe.ramp_gain for recipe in built):  # they share an encoder, in which ramps take the knots that they want
+        built = [
+            recipe if recipe.ramp_gain else recipe.changed(knots=given.get("knots", problem.knots)) for recipe in built
+        ]
+    recipes = [
+        recipe for i, recipe in enumerate(built) if recipe not in built[:i]
+    ]  # given settings can make them equal
     for name, reason in _ignored(given, recipes[0], problem):
         warnings.warn(f"{name}={given[name]!r} has no effect: {reason}", UserWarning, stacklevel=2)
     is_too_small = problem.n_rows < FEWEST_TO_VALIDATE  # then `Plan.runs_for_error_bars` uses them

@@ -59,6 +59,9 @@ class Recipe(_Fields):
             raise ValueError(
                 f"{name}={getattr(self, name)!r} is not allowed with engine='sparse': use 'torch' or 'auto'"
             )
+        for name in ("averaging", "ramp_gain", "column_decay"):
+            if self.network is not None and getattr(self, name):
+                raise ValueError(f"{name}={getattr(self, name)!r} is allowed only for a fully connected net")
         if isinstance(self.network, ConvNet) and self.hidden_layer_sizes != self.network.hidden_layer_sizes:
             raise ValueError(f"hidden_layer_sizes={self.hidden_layer_sizes} is not allowed with a ConvNet: use `dense`")
 

@@ -36,14 +36,6 @@ def digest(*values: object) -> str:
     return hasher.hexdigest()[:16]
 
 
-def began_in_version_1(path: PathLike) -> bool:
-    """Whether there is a checkpoint, and its fit was begun by a release that wrote format version 1."""
-    try:
-        return read_container(path, "checkpoint")[0].get("rules", 1) == 1
-    except (OSError, ValueError):  # `Checkpoint` reports what is wrong with it
-        return False
-
-
 class Checkpoint:
     """`settings` and `data` map names to values and to digests. A file with other ones is refused."""
 

@@ -70,6 +70,7 @@ class Encoding:
     data: Data
     settings: Settings
     rules: Rules
+    outcomes: np.ndarray | None = None  # see `Task.outcomes`
 
     def fit(self, init: Init | None) -> tuple[InputEncoder, Targets]:
         settings, standardize = self.settings, bool(self.settings.preprocess)
@@ -92,7 +93,7 @@ class Encoding:
                 raise ValueError("column_types is not allowed here: it is for tables, under preprocess='auto'")
             return ArrayEncoder.fit(X, standardize=bool(self.settings.preprocess))
         if not isinstance(self.task, Reconstruction):
-            return fit_by_rules(X, column_types, knots, self.rules)
+            return fit_by_rules(X, column_types, knots, self.rules, self.outcomes)
         encoder = fit_by_rules(X, column_types, knots or 0, self.rules)
         if column_types or most_knots(encoder) or not _is_plain_numbers(X):
             return encoder
@@ -103,7 +104,9 @@ class Encoding:
         if rows is None:
             return self.apply(self.fit_encoder(knots), targets)
         with warnings.catch_warnings(action="ignore", category=DataWarning):  # the first encoding has given them
-            return self.apply(replace(self, data=Data(take_rows(self.data.X, rows))).fit_encoder(knots), targets)
+            outcomes = None if self.outcomes is None else self.outcomes[rows]
+            earlier = replace(self, data=Data(take_rows(self.data.X, rows)), outcomes=outcomes)
+            return self.apply(earlier.fit_encoder(knots), targets)
 
     def apply(self, encoder: InputEncoder, targets: Targets) -> Encoded:
         def pair(X: Inputs, y: "Outputs | None", suffix: str) -> tuple[Matrix, np.ndarray]:

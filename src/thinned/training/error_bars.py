@@ -15,8 +15,10 @@ from thinned.model import Model
 from thinned.model.calibration import Calibration, steepness
 from thinned.model.held_out import HeldOut
 from thinned.model.targets import Classes, Values
+from thinned.training.blending import Blend
 from thinned.training.copies import Groups
 from thinned.training.run import Part, Run
+from thinned.training.splits import evenly
 from thinned.training.spread import learn_spread, measure_skew
 
 _LEAST_LEFT = 0.8  # the scatter is a mean, which a few rows can dominate
@@ -32,11 +34,6 @@ class _Unseen(NamedTuple):
     X: Matrix
     targets: np.ndarray
     groups: Groups | None = None
-
-
-def evenly(rows: np.ndarray, count: int) -> np.ndarray:
-    """At most that many of them, evenly spaced."""
-    return rows[np.linspace(0, len(rows) - 1, count).astype(np.int64)] if len(rows) > count else rows
 
 
 def floor_of(targets: Values, *encoded: np.ndarray) -> Doubles:
@@ -70,20 +67,22 @@ class ValueCalibrator:
         noise = np.square(errors).mean(axis=0)
         return Calibration(np.empty((0, len(noise))), noise, np.ones_like(noise), floor=self.floor)
 
-    def from_runs(self, held_out: HeldOut, runs: Sequence[Run], groups: Groups | None) -> Calibration:
+    def from_runs(self, held_out: HeldOut, blend: Blend, groups: Groups | None) -> Calibration:
         """`groups` has a number for each row of the runs' data."""
         is_shared = held_out.kind == "validation set"  # by all the networks, so their average can be judged
-        runs = runs[:1] if is_shared else [run for run in runs if len(run.validation.rows)]
+        folds = [0] if is_shared else [fold for fold, run in enumerate(blend.lead) if len(run.validation.rows)]
         parts = []
-        for run in runs:
-            data, rows = run.validation.data, evenly(run.validation.rows, _MOST_ROWS // len(runs) + 1)
-            judge = self.model if is_shared else self.model.with_network(run.network)
+        for fold in folds:
+            data, rows = blend.lead[fold].validation
+            rows = evenly(rows, _MOST_ROWS // len(folds) + 1)
+            judge = self.model if is_shared else blend.judge(self.model, fold)
             parts.append(_Unseen(judge, data.X[rows], data.targets[rows], None if groups is None else groups[rows]))
         if held_out.kind == "later rows":
             return self._measure(parts, is_later=True)[0]
         found, expected = self._measure(parts, has_groups=held_out.kind == "new groups")
-        factor = np.full_like(found.noise, _optimism(runs, _n_independent(parts[0])))
-        if len(parts) > 2 and len(parts) == len(self.model.networks):
+        optimism = [_optimism([runs[fold] for fold in folds], _n_independent(parts[0])) for runs in blend.runs]
+        factor = np.full_like(found.noise, blend.weights @ optimism)
+        if len(parts) > 2 and len(parts) * len(blend.runs) == len(self.model.networks):
             factor *= self._left_after_averaging(parts, expected)
         return replace(found, noise=factor * found.noise, gain=factor * found.gain)
 

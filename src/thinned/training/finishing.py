@@ -1,6 +1,6 @@
 """From trained runs to a model that knows its errors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,11 +11,13 @@ from thinned.model.background import Background
 from thinned.model.calibration import Calibration, LaterDates
 from thinned.model.held_out import HeldOut, Kind
 from thinned.model.targets import Classes, Values
+from thinned.training.blending import Blend
 from thinned.training.dates import date_features, end_of
-from thinned.training.error_bars import ValueCalibrator, calibrate_classes, evenly, floor_of
+from thinned.training.error_bars import ValueCalibrator, calibrate_classes, floor_of
 from thinned.training.plan import Plan
-from thinned.training.recalibration import fit_adjustment
+from thinned.training.recalibration import recalibrate
 from thinned.training.run import Run
+from thinned.training.splits import evenly
 
 _MOST_ROWS, _MOST_CELLS = 100_000, 2**23  # of the held-out predictions
 
@@ -27,22 +29,29 @@ class Finisher:
     keep: Callable[[Model], None]  # is given the best model so far, if Ctrl-C ends the fit
     n_jobs: int | None
 
-    def finish(self, runs: list[Run]) -> Model:
+    def finish(self, blend: Blend) -> Model:
         plan = self.plan
-        model = plan.model_so_far(runs)
+        model = plan.model_so_far(blend)
         try:
-            self.train(on_all_rows := plan.runs_on_all_rows(runs))
-            self.train(folds := plan.runs_for_error_bars(runs))
-            self.train(on_earlier_rows := plan.runs_on_earlier_rows(runs))
-            if runs[0].recipe.recalibrate:
-                adjustment = fit_adjustment(runs)
-                for run in (*runs, *on_all_rows, *on_earlier_rows):
-                    run.network = adjustment.applied_to(run.network)
-            model = self._with_background(plan.model(runs, on_all_rows))
-            return self._with_later_dates(self._with_error_bars(model, folds or runs), on_earlier_rows)
+            on_all_rows = self._trained_again(blend, plan.runs_on_all_rows)
+            self.train(folds := plan.runs_for_error_bars(blend.lead))
+            on_earlier_rows = self._trained_again(blend, plan.runs_on_earlier_rows)
+            model = self._with_background(plan.model(blend, on_all_rows))
+            model = self._with_error_bars(model, Blend.of([folds]) if folds else blend)
+            return self._with_later_dates(model, on_earlier_rows)
         except KeyboardInterrupt:
             self.keep(model)
             raise
+
+    def _trained_again(self, blend: Blend, make_runs: Callable[[list[Run], int], list[Run]]) -> Blend | None:
+        """The same blend on other rows, if the plan has runs for that."""
+        parts = [make_runs(runs, part) for part, runs in enumerate(blend.runs)]
+        if not parts[0]:
+            return None
+        self.train((again := blend.alike(parts)).all_runs)
+        for runs, validated in zip(parts, blend.runs, strict=True):
+            recalibrate(runs, by=validated)
+        return again
 
     def _with_background(self, model: Model) -> Model:
         previous = self.plan.previous
@@ -50,20 +59,22 @@ class Finisher:
             return replace(model, background=previous.background)
         return replace(model, background=Background.of(self.plan.encoded_for(model.recipe).training.X, model.encoder))
 
-    def _with_error_bars(self, model: Model, runs: list[Run]) -> Model:
-        if any(len(run.validation.rows) for run in runs):
-            held_out = self._held_out(model, runs, self.plan.scheme.kind)
-            return replace(model, held_out=(held_out,), calibration=self._calibration(model, held_out, runs))
+    def _with_error_bars(self, model: Model, blend: Blend) -> Model:
+        if any(len(run.validation.rows) for run in blend.lead):
+            held_out = self._held_out(model, blend, self.plan.scheme.kind)
+            return replace(model, held_out=(held_out,), calibration=self._calibration(model, held_out, blend))
         if isinstance(model.targets, Classes):
             return model
-        return replace(model, calibration=self._calibrator(model, model.targets).from_training_rows(runs[0].training))
+        return replace(
+            model, calibration=self._calibrator(model, model.targets).from_training_rows(blend.lead[0].training)
+        )
 
-    def _with_later_dates(self, model: Model, runs: list[Run]) -> Model:
+    def _with_later_dates(self, model: Model, blend: Blend | None) -> Model:
         previous = self.plan.previous
-        if runs:
-            held_out = self._held_out(model, runs, "later rows")
+        if blend:
+            held_out = self._held_out(model, blend, "later rows")
             model = replace(model, held_out=(*model.held_out, held_out))
-            calibration = self._calibration(model, held_out, runs)
+            calibration = self._calibration(model, held_out, blend)
         elif previous and previous.later and self.plan.scheme.kind != "later rows":
             calibration = previous.later.calibration  # its nets have seen the latest rows, so they can't be tried anew
         else:
@@ -73,14 +84,14 @@ class Finisher:
         last = max(last, previous.later.last) if previous and previous.later else last
         return replace(model, later=LaterDates(feature, last, calibration))
 
-    def _held_out(self, model: Model, runs: Sequence[Run], kind: Kind) -> HeldOut:
+    def _held_out(self, model: Model, blend: Blend, kind: Kind) -> HeldOut:
         plan, is_given = self.plan, kind == "validation set"
-        runs = runs[:1] if is_given else runs
+        runs = blend.lead[:1] if is_given else blend.lead
         count = min(_MOST_ROWS, _MOST_CELLS // model.targets.n_outputs) // len(runs) + 1
         parts = [evenly(run.validation.rows, count) for run in runs]
         predictions = [
-            (model if is_given else model.with_network(run.network)).predict(run.validation.data.X[rows], self.n_jobs)
-            for run, rows in zip(runs, parts, strict=True)
+            (model if is_given else blend.judge(model, fold)).predict(run.validation.data.X[rows], self.n_jobs)
+            for fold, (run, rows) in enumerate(zip(runs, parts, strict=True))
             if len(rows)
         ]
         data, rows, groups = runs[0].validation.data, np.concatenate(parts), plan.scheme.groups
@@ -95,9 +106,9 @@ class Finisher:
             groups=None if groups is None or is_given else groups[rows],
         )
 
-    def _calibration(self, model: Model, held_out: HeldOut, runs: Sequence[Run]) -> Calibration:
+    def _calibration(self, model: Model, held_out: HeldOut, blend: Blend) -> Calibration:
         if isinstance(model.targets, Values):
-            return self._calibrator(model, model.targets).from_runs(held_out, runs, self.plan.scheme.groups)
+            return self._calibrator(model, model.targets).from_runs(held_out, blend, self.plan.scheme.groups)
         n_groups = (
             len(np.unique(held_out.groups)) if held_out.kind == "new groups" and held_out.groups is not None else 0
         )

@@ -3,11 +3,10 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 from thinned._support.threads import run_together
-from thinned.settings.defaults import head_start
 from thinned.training.checkpoint import Checkpoint
 from thinned.training.progress import progress_bar
 from thinned.training.run import Run
@@ -17,30 +16,16 @@ Observer = Callable[[Run], None]  # called, on any thread, whenever a run has mo
 _TURN_SECONDS = 0.05  # how long a network keeps its thread: long enough for its weights to stay in the cache
 
 
-def better(contenders: Sequence[list[Run]]) -> list[Run]:
-    """The runs of the recipe whose first network has validated best."""
-    first, factor = contenders[0], head_start(len(contenders[0][0].validation.rows))
-    return min(contenders, key=lambda runs: runs[0].best_loss * (factor if runs is first else 1))
-
-
-def train_best(
-    contenders: Sequence[list[Run]],
-    n_threads: int,
-    verbose: bool = False,
-    checkpoint: Checkpoint | None = None,
-    observers: Sequence[Observer] = (),
-) -> list[Run]:
-    """Train each recipe's first network, and then the rest of the better one's."""
-    everything, observers = [run for runs in contenders for run in runs], list(observers)
+@contextmanager
+def watching(runs: Sequence[Run], verbose: bool, checkpoint: Checkpoint | None) -> Iterator[list[Observer]]:
+    """Resumes the runs from the checkpoint, and gives the observers that keep it and the progress bar up to date."""
+    observers = []
     with ExitStack() as stack:
         if checkpoint:
-            observers.append(stack.enter_context(checkpoint.keeping(everything)))
+            observers.append(stack.enter_context(checkpoint.keeping(runs)))
         if verbose:
-            observers.append(stack.enter_context(progress_bar(everything, len(contenders[0]) + len(contenders) - 1)))
-        if len(contenders) > 1:
-            train([runs[0] for runs in contenders], n_threads, observers)
-        train(winner := better(contenders), n_threads, observers)
-    return winner
+            observers.append(stack.enter_context(progress_bar(runs)))
+        yield observers
 
 
 def train(runs: Sequence[Run], n_threads: int, observers: Sequence[Observer] = ()) -> None:

@@ -13,19 +13,21 @@ from thinned.data.columns.rules import Rules
 from thinned.data.columns.version_1 import Version1Rules
 from thinned.model import Model
 from thinned.settings import Recipe, Settings, check, values_of
-from thinned.settings.defaults import for_autoencoder, for_one_pass
-from thinned.training.checkpoint import Checkpoint, began_in_version_1
+from thinned.settings.defaults import for_autoencoder, for_one_pass, may_use_ramps
+from thinned.training import version_1
+from thinned.training.blending import Blend
+from thinned.training.checkpoint import Checkpoint
 from thinned.training.copies import find_copies, source_columns
 from thinned.training.encoding import Data, Encoding
 from thinned.training.finishing import Finisher
-from thinned.training.loop import better, train_best
+from thinned.training.loop import train, watching
 from thinned.training.plan import Plan
 from thinned.training.run import Run
 from thinned.training.starts import init_from_model, read_init, stacked
 from thinned.training.tasks import Reconstruction, Task
 from thinned.training.validation import Scheme, given_scheme
 
-Trainer = Callable[[Plan], tuple[Plan, list[Run]]]  # it may change the plan's seed
+Trainer = Callable[[Plan], tuple[Plan, Blend]]  # it may change the plan's seed
 
 
 def fit_model(
@@ -38,7 +40,7 @@ def fit_model(
     trainer: Trainer | None = None,
     keep: Callable[[Model], None] = lambda _: None,
 ) -> Model:
-    """Encode the data, choose a recipe, train its networks and measure their errors.
+    """Encode the data, choose recipes, train and blend their networks, and measure the errors.
 
     Parameters
     ----------
@@ -47,7 +49,7 @@ def fit_model(
     one_pass : bool
         As in `partial_fit`: these rows are one chunk of many.
     trainer : callable, optional
-        Trains runs of the plan in its own way, as a search does, and returns the best.
+        Trains runs of the plan in its own way, as a search does, and blends the best.
     keep : callable
         Is given the best model so far, if Ctrl-C ends the fit.
     """
@@ -59,19 +61,20 @@ def fit_model(
     with among_ranks(settings):
         checkpoint = None
         if trainer:
-            plan, runs = trainer(plan)
+            plan, blend = trainer(plan)
         else:
             recipes = plan.recipes()
             plan, checkpoint = _agreed_and_resumed(plan, recipes, settings)
-            runs = _train(plan, recipes, settings, checkpoint, keep)
+            blend = _train(plan, recipes, settings, checkpoint, keep)
         if isinstance(task, Reconstruction):
-            return plan.model(_begun(runs))
+            return plan.model(blend)
 
         def train_more(more: list[Run]) -> None:
             if more:
-                train_best([more], thread_count(settings.n_jobs), _is_verbose(settings), checkpoint)
+                with watching(more, _is_verbose(settings), checkpoint) as observers:
+                    train(more, thread_count(settings.n_jobs), observers)
 
-        return Finisher(plan, train_more, keep, settings.n_jobs).finish(_begun(runs))
+        return Finisher(plan, train_more, keep, settings.n_jobs).finish(blend)
 
 
 def among_ranks(settings: Settings) -> AbstractContextManager[None]:
@@ -82,14 +85,17 @@ def among_ranks(settings: Settings) -> AbstractContextManager[None]:
 def _plan(task: Task, data: Data, settings: Settings, previous: Model | None, one_pass: bool) -> Plan:
     values = values_of(settings)
     check(**values)
-    is_version_1 = settings.checkpoint is not None and began_in_version_1(settings.checkpoint)
+    old_settings = None if settings.checkpoint is None else version_1.stored_settings(settings.checkpoint)
+    is_version_1 = old_settings is not None
     given = data = data.converted()
     rows = None
     if not is_version_1:
         data, rows = data.without_weightless_rows()
-    encoding = Encoding(task, data, settings, Version1Rules() if is_version_1 else Rules(expects_more=one_pass))
-
     init = None if previous or settings.init is None else read_init(settings.init)
+    for_ramps = may_use_ramps(values) and not (one_pass or isinstance(task, Reconstruction))
+    rules = Version1Rules() if is_version_1 else Rules(one_pass, for_ramps)
+    may_find_codes = settings.preprocess and settings.network is None and not (previous or one_pass) and data.n_rows
+    encoding = Encoding(task, data, settings, rules, task.outcomes(data.y) if may_find_codes else None)
     if previous:
         task.check_continues(previous.targets)
         encoder, targets, seed = previous.encoder, previous.targets, previous.seed
@@ -114,7 +120,7 @@ def _plan(task: Task, data: Data, settings: Settings, previous: Model | None, on
     if one_pass:
         values = for_one_pass(values)
     init = init and init.suited_to(targets)
-    return Plan(values, encoded, targets, seed, init, previous, one_pass, is_version_1, encode_again, scheme, rows)
+    return Plan(values, encoded, targets, seed, init, previous, one_pass, old_settings, encode_again, scheme, rows)
 
 
 def _agreed_and_resumed(plan: Plan, recipes: list[Recipe], settings: Settings) -> tuple[Plan, Checkpoint | None]:
@@ -125,19 +131,28 @@ def _agreed_and_resumed(plan: Plan, recipes: list[Recipe], settings: Settings) -
     if not settings.checkpoint:
         return plan, None
     identity = _identity(recipes) | {"random_state": None if settings.random_state is None else plan.seed}
-    checkpoint = Checkpoint(settings.checkpoint, identity, plan.digests(), plan.seed, plan.is_version_1)
+    checkpoint = Checkpoint(
+        settings.checkpoint, identity, plan.digests(), plan.seed, plan.version_1_settings is not None
+    )
     return plan.with_seed(checkpoint.seed), checkpoint
 
 
 def _train(
     plan: Plan, recipes: list[Recipe], settings: Settings, checkpoint: Checkpoint | None, keep: Callable[[Model], None]
-) -> list[Run]:
-    contenders = [plan.runs(recipe) for recipe in recipes]
+) -> Blend:
+    contenders = [plan.runs(recipe, part) for part, recipe in enumerate(recipes)]
+    everything = [run for runs in contenders for run in runs]
     try:
-        return train_best(contenders, thread_count(settings.n_jobs), _is_verbose(settings), checkpoint)
+        with watching(everything, _is_verbose(settings), checkpoint) as observers:
+            train_these = partial(train, n_threads=thread_count(settings.n_jobs), observers=observers)
+            if plan.version_1_settings is None:
+                train_these(everything)
+            else:
+                contenders = [version_1.winner(contenders, train_these)]
+        return plan.blend(contenders)
     except KeyboardInterrupt:
-        if begun := _begun(better(contenders)):
-            keep(plan.model_so_far(begun))
+        if so_far := plan.blend_so_far(contenders):
+            keep(plan.model_so_far(so_far))
         raise
 
 
@@ -146,17 +161,11 @@ def _is_verbose(settings: Settings) -> bool:
 
 
 def _identity(recipes: list[Recipe]) -> dict[str, object]:
-    """The settings by which a checkpoint knows its fit. Where two recipes differ, it has both values."""
-    identity = recipes[0].to_json()
-    for other in recipes[1:]:
-        identity |= {
-            name: [identity[name], value] for name, value in other.to_json().items() if value != identity[name]
-        }
-    return identity | {"ranks": distributed.n_ranks()}
-
-
-def _begun(runs: list[Run]) -> list[Run]:
-    return [run for run in runs if run.network is not None]
+    """The settings by which a checkpoint knows its fit. Where the recipes differ, it has all their values."""
+    described = [recipe.to_json() for recipe in recipes]
+    identity = {name: [each[name] for each in described] for name in described[0]}
+    agreed = {name: values[0] for name, values in identity.items() if values.count(values[0]) == len(values)}
+    return identity | agreed | {"ranks": distributed.n_ranks()}
 
 
 def _pretrained(plan: Plan, settings: Settings) -> Plan:

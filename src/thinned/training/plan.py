@@ -5,27 +5,33 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, Literal, cast
+from weakref import WeakValueDictionary
 
 import numpy as np
 
 from thinned._support import distributed
 from thinned._support.seeds import derive_seed
-from thinned._support.types import RowNumbers
+from thinned._support.types import Json, RowNumbers
 from thinned.data import Encoder
+from thinned.engines import Examples
 from thinned.model import Model
 from thinned.model.calibration import feature_values
 from thinned.model.held_out import SeenRows
-from thinned.model.inputs import most_knots
+from thinned.model.inputs import feature_columns, knot_counts, most_knots
 from thinned.model.model import HISTORY_COLUMNS
 from thinned.model.targets import Targets, Values
 from thinned.nets.losses import Deviance, Pinball
 from thinned.nets.network import Net
 from thinned.settings import Recipe, is_auto
 from thinned.settings.defaults import FEWEST_TO_VALIDATE, Problem, candidates
+from thinned.training import version_1
+from thinned.training.blending import Blend, blended
 from thinned.training.checkpoint import digest
 from thinned.training.dates import date_features, splits_in_time
 from thinned.training.encoding import Encoded
 from thinned.training.memory import check_memory
+from thinned.training.ramps import Ramps
+from thinned.training.recalibration import recalibrate
 from thinned.training.run import Part, Run, Start
 from thinned.training.splits import Split
 from thinned.training.starts import Init, fresh_starts, warm_starts
@@ -35,7 +41,8 @@ _FOLDS = 5
 _N_STRETCHES = 2  # one can be a calm or a wild season
 _FEWEST_PIXELS, _FEWEST_WORDS = 256, 2048
 # A fit that goes on from another inherits all its settings but these.
-_CHOSEN_AFRESH = ("early_stopping", "validation_fraction", "n_iter_no_change", "max_iter", "engine", "recalibrate")
+_CHOSEN_AFRESH = {"early_stopping", "validation_fraction", "n_iter_no_change", "max_iter", "engine", "recalibrate"}
+_CHOSEN_AFRESH |= {"ramp_gain", "averaging", "column_decay"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,19 +54,18 @@ class Plan:
     init: Init | None
     previous: Model | None  # which training goes on from
     is_incremental: bool
-    is_version_1: bool  # it resumes a checkpoint of that format, under the rules that it began with
+    version_1_settings: Json | None  # of the checkpoint that it resumes, if that has format version 1
     encode_again: Callable[[int, RowNumbers | None], Encoded] | None  # `Encoding.again`, where that is allowed
     scheme: Scheme
     rows: RowNumbers | None  # of the X that was given, if those of weight zero were left out
     output_bias: np.ndarray | None = None  # if given, a fresh output layer starts from it, with no weights
-    _encodings: dict[tuple[int, int | None], Encoded] = field(default_factory=dict)  # by knots and split
+    _encodings: dict[tuple[int, str], Encoded] = field(default_factory=dict)  # by knots and rows
+    _ramps: WeakValueDictionary[tuple[Examples, float, int], Ramps] = field(default_factory=WeakValueDictionary)
 
     def recipes(self) -> list[Recipe]:
-        """One, or two for validation to choose between."""
-        inherited = self._inherited()
-        settings = {
-            name: inherited.get(name, value) if is_auto(value) else value for name, value in self.settings.items()
-        }
+        """One, or several to blend."""
+        if self.version_1_settings:
+            return version_1.stored_recipes(self.version_1_settings, self.settings)
         encoder, training, validation, _ = self.encoded
         problem = Problem(
             n_rows=int(np.count_nonzero(training.weights)),
@@ -73,11 +79,16 @@ class Plan:
             n_splits=len(self.scheme.given),
             n_groups=self.scheme.n_groups,
             is_quantile=isinstance(training.loss, Pinball) and training.loss.quantile != 0.5,
+            is_fresh=not (self.previous or self.init or self.output_bias is not None),
+            has_other_columns=isinstance(encoder, Encoder) and encoder.has_text and len(encoder.idf) < encoder.n_used,
+            n_hats=int(knot_counts(encoder).sum()),
         )
-        return candidates(settings, problem)
+        if self.previous:
+            return [candidates(self._going_on(self.previous, own), problem)[0] for own in self.previous.recipes]
+        return candidates(self._filled_in(self._from_init()), problem)
 
-    def runs(self, recipe: Recipe) -> list[Run]:
-        """A run for each of the recipe's networks, none of them begun."""
+    def runs(self, recipe: Recipe, part: int = 0) -> list[Run]:
+        """A run for each of the recipe's networks, none of them begun. `part` is its place among the recipes."""
         encoder, training, validation, _ = self.encoded_for(recipe)
         shape = training.X.shape[1:]
         if recipe.network is None and len(shape) > 1:
@@ -90,22 +101,37 @@ class Plan:
         fraction = recipe.validation_fraction if validation is None else 0
         splits = self.scheme.splits(training, recipe.n_networks, fraction, derive_seed(self.seed, "split"))
         if self.previous:
-            self._starts(recipe, shape)  # which refuses another number of networks
+            self._starts(recipe, shape, part)  # which refuses another number of networks
             splits = self.scheme.still_held_out(splits, training, self.previous.seen)
         return [
-            self._run(recipe, member, self.encoded_for(recipe, member), split) for member, split in enumerate(splits)
+            self._run(recipe, member, self.encoded_for(recipe, member), split, part)
+            for member, split in enumerate(splits)
         ]
 
-    def runs_on_all_rows(self, trials: Sequence[Run]) -> list[Run]:
+    def blend(self, contenders: Sequence[list[Run]]) -> Blend:
+        """Of the finished runs of some recipes. With no rows to weigh them by, an earlier fit's weights stay."""
+        if self.previous and not len(contenders[0][0].validation.rows):
+            return Blend.of(contenders, self.previous.shares)
+        for runs in contenders:
+            recalibrate(runs)
+        return blended(contenders, self.targets)
+
+    def blend_so_far(self, contenders: Sequence[list[Run]]) -> Blend | None:
+        """For runs that were cut short: those of the first recipe that have a network."""
+        begun = [[run for run in runs if run.network is not None] for runs in contenders]
+        if self.previous and begun == list(contenders):
+            return self.blend(contenders)
+        return next((Blend.of([runs]) for runs in begun if runs), None)
+
+    def runs_on_all_rows(self, trials: Sequence[Run], part: int) -> list[Run]:
         """After splits in time: the same again with nothing held out, since the latest rows are the most telling."""
         if self.scheme.kind != "later rows":
             return []
         encoded, rows = self.encoded_for(trials[0].recipe), np.flatnonzero(self.encoded.training.weights)
-        return [
-            self._run(_as_validated(trials), member, encoded, Split(rows, rows[:0])) for member in range(len(trials))
-        ]
+        recipe, split = _as_validated(trials), Split(rows, rows[:0])
+        return [self._run(recipe, member, encoded, split, part) for member in range(len(trials))]
 
-    def runs_on_earlier_rows(self, runs: Sequence[Run]) -> list[Run]:
+    def runs_on_earlier_rows(self, runs: Sequence[Run], part: int) -> list[Run]:
         """For a table with a date: more, each to be scored on one of the latest stretches of time."""
         encoder, training, _, _ = self.encoded
         is_wanted = self.scheme.kind in ("similar rows", "new groups") and len(runs[0].validation.rows)
@@ -118,7 +144,7 @@ class Plan:
             for earlier, later in splits
             if FEWEST_TO_VALIDATE <= len(later) <= len(earlier)
         ]
-        return [self._run(recipe, 0, self._encoded_from(recipe, split.training), split) for split in splits]
+        return [self._run(recipe, 0, self._encoded_from(recipe, split.training), split, part) for split in splits]
 
     def n_runs_afterwards(self, runs: Sequence[Run]) -> int:
         """At most this many runs, on all rows or on earlier ones, follow those."""
@@ -135,46 +161,47 @@ class Plan:
             return []
         return self.runs(recipe.changed(n_networks=_FOLDS, validation_fraction=1 / _FOLDS))
 
-    def model(self, runs: Sequence[Run], on_all_rows: Sequence[Run] = ()) -> Model:
+    def model(self, blend: Blend, on_all_rows: Blend | None = None) -> Model:
         """What runs that have begun have learnt, as yet without error bars. Runs `on_all_rows` give it their nets."""
+        runs, final = blend.all_runs, on_all_rows or blend
         records = [{"network": member} | record for member, run in enumerate(runs) for record in run.history]
         history = np.array([[record[name] for name in HISTORY_COLUMNS] for record in records], float)
         history = history.reshape(-1, len(HISTORY_COLUMNS))
         if self.previous:
-            history = np.concatenate([self.previous.history, history])
+            earlier = [
+                np.insert(self.previous.history[self.previous.history[:, 0] == run.origin, 1:], 0, member, axis=1)
+                for member, run in enumerate(runs)
+            ]
+            history = np.concatenate([*earlier, history])
             history = history[np.argsort(history[:, 0], kind="stable")]
-        final = on_all_rows or runs
         return Model(
-            runs[0].recipe,
+            [own[0].recipe for own in blend.runs],
             self.encoded_for(runs[0].recipe, None if on_all_rows else 0).encoder,
             self.targets,
-            networks=[run.network for run in final if run.network is not None],
+            networks=[cast(Net, run.network) for run in final.all_runs],
             history=history,
             best_epochs=[run.earlier_epochs + run.best_epoch for run in runs],
-            states=[run.final_state for run in final],
+            states=[run.final_state for run in final.all_runs],
             seed=self.seed,
-            seen=_seen_by(final) if self.encoded.validation is None and len(runs[0].validation.rows) else None,
+            seen=_seen_by(final.lead) if self.encoded.validation is None and len(runs[0].validation.rows) else None,
+            shares=tuple(blend.weights.tolist()),
         )
 
-    def model_so_far(self, runs: Sequence[Run]) -> Model:
+    def model_so_far(self, blend: Blend) -> Model:
         """For Ctrl-C. Trials in time may each have an encoder of their own, so only the first is taken."""
         has_own_encoders = self.scheme.kind == "later rows" and self.encode_again is not None
-        return self.model(runs[:1] if has_own_encoders else runs)
+        return self.model(blend.alike([runs[:1] for runs in blend.runs]) if has_own_encoders else blend)
 
-    def model_of(self, run: Run, member: int) -> Model:
-        """One run's network alone, to predict with."""
-        encoder, networks = self.encoded_for(run.recipe, member).encoder, [cast(Net, run.network)]
-        history = np.empty((0, len(HISTORY_COLUMNS)))
-        return Model(run.recipe, encoder, self.targets, networks, history, [run.best_epoch], [None], self.seed)
+    def model_of(self, blend: Blend, fold: int) -> Model:
+        """One fold's networks alone, to predict with."""
+        encoder, history = self.encoded_for(blend.lead[0].recipe, fold).encoder, np.empty((0, len(HISTORY_COLUMNS)))
+        return blend.judge(Model([], encoder, self.targets, [], history, [], [], self.seed), fold)
 
     def encoded_for(self, recipe: Recipe, member: int | None = None) -> Encoded:
         """With the recipe's knots. For a `member` with a split in time, by an encoder that knows no later rows."""
         is_in_time = member is not None and self.scheme.kind == "later rows"
         split = member % len(self.scheme.given) if member is not None and is_in_time else None
-        if (recipe.knots, split) not in self._encodings:
-            rows = None if split is None else self.scheme.given[split].training
-            self._encodings[recipe.knots, split] = self._encoded_from(recipe, rows)
-        return self._encodings[recipe.knots, split]
+        return self._encoded_from(recipe, None if split is None else self.scheme.given[split].training)
 
     def digests(self) -> dict[str, str | None]:
         """Fingerprints of all that the result depends on, besides the recipe and the seed."""
@@ -199,36 +226,66 @@ class Plan:
         return replace(self, seed=seed)
 
     def _encoded_from(self, recipe: Recipe, rows: RowNumbers | None) -> Encoded:
-        if self.encode_again is None or (rows is None and recipe.knots >= most_knots(self.encoded.encoder)):
+        """Ramps pick their corners among all the knots, so the recipes that train on them share one encoder."""
+        all_knots = most_knots(self.encoded.encoder)
+        knots = all_knots if recipe.ramp_gain and recipe.knots else min(recipe.knots, all_knots)
+        if self.encode_again is None or (rows is None and knots == all_knots):
             return self.encoded
-        try:
-            return self.encode_again(recipe.knots, rows)
-        except ValueError:
-            if rows is None:
-                raise
-            return self.encoded_for(recipe)  # no column varies in those rows, or they don't show how it is spelt
+        if (key := (knots, digest(rows))) not in self._encodings:
+            try:
+                self._encodings[key] = self.encode_again(knots, rows)
+            except ValueError:
+                if rows is None:
+                    raise
+                return self.encoded_for(recipe)  # no column varies in those rows, or they don't show how it is spelt
+        return self._encodings[key]
 
-    def _starts(self, recipe: Recipe, shape: tuple[int, ...]) -> list[Start]:
+    def _starts(self, recipe: Recipe, shape: tuple[int, ...], part: int) -> list[Start]:
         if self.previous:
-            return warm_starts(recipe, shape, self.previous)
-        return fresh_starts(recipe, shape, self.targets.n_outputs, self.seed, self.init, self.output_bias)
+            return warm_starts(recipe, shape, self.previous, part)
+        return fresh_starts(recipe, shape, self.targets.n_outputs, self._seed_of(part), self.init, self.output_bias)
 
-    def _run(self, recipe: Recipe, member: int, encoded: Encoded, split: Split) -> Run:
-        _, training, validation, _ = encoded
+    def _seed_of(self, part: int) -> int:
+        """Nets that start alike would err alike. The two recipes of version 1 were rivals, and shared their seed."""
+        return derive_seed(self.seed, "recipe", part) if part and not self.version_1_settings else self.seed
+
+    def _ramps_for(self, recipe: Recipe, encoded: Encoded) -> Ramps | None:
+        """Runs share them for as long as they train."""
+        if not (recipe.ramp_gain and isinstance(encoded.encoder, Encoder) and recipe.knots):
+            return None
+        ramps = Ramps(encoded.training, encoded.encoder, recipe.ramp_gain, recipe.knots)
+        return self._ramps.setdefault((encoded.training, recipe.ramp_gain, recipe.knots), ramps)
+
+    def _run(self, recipe: Recipe, member: int, encoded: Encoded, split: Split, part: int) -> Run:
+        encoder, training, validation, _ = encoded
+        ramps = self._ramps_for(recipe, encoded)
         return Run(
             recipe,
             Part(training, split.training),
             Part(validation, np.flatnonzero(validation.weights)) if validation else Part(training, split.held_out),
-            self._starts(recipe, training.X.shape[1:])[member],
-            derive_seed(self.seed, "network", member),
+            self._starts(recipe, (ramps.basis if ramps else training.X).shape[1:], part)[member],
+            derive_seed(self._seed_of(part), "network", member),
             keep_state=self.settings["warm_start"] or self.is_incremental,
+            ramps=ramps,
+            columns=feature_columns(encoder) if recipe.column_decay else None,
         )
 
-    def _inherited(self) -> dict[str, object]:
-        """The settings that follow from the weights that training starts with."""
-        if self.previous:
-            earlier = self.previous.recipe.settings() | {"n_networks": len(self.previous.networks)}
-            return {name: value for name, value in earlier.items() if name not in _CHOSEN_AFRESH}
+    def _filled_in(self, values: dict[str, object]) -> dict[str, Any]:
+        return {name: values.get(name, value) if is_auto(value) else value for name, value in self.settings.items()}
+
+    def _going_on(self, previous: Model, recipe: Recipe) -> dict[str, Any]:
+        """The settings for one of the last fit's recipes. A value that the first recipe had changes no other."""
+        earlier = recipe.settings() | {"n_networks": len(previous.members(0))}
+        earlier = {name: value for name, value in earlier.items() if name not in _CHOSEN_AFRESH}
+        unchanged = {
+            name: value
+            for name, value in earlier.items()
+            if np.array_equal(self.settings[name], getattr(previous.recipe, name)) and name != "n_networks"
+        }
+        return self._filled_in(earlier) | unchanged
+
+    def _from_init(self) -> dict[str, object]:
+        """The settings that follow from given starting weights."""
         if not self.init:
             return {}
         activation = self.settings["activation"]
@@ -242,9 +299,11 @@ class Plan:
         if len(X.shape) > 2:
             return "pixels"
         n_rows, width = X.shape
+        if isinstance(encoder, Encoder) and not (encoder.has_text or encoder.numbers.keeps_zeros):
+            width = int(encoder.numbers.widths.sum()) if encoder.numbers.is_linear else 0  # categories are no words
         if not isinstance(X, np.ndarray) and width > _FEWEST_WORDS and X.nnz < 0.05 * n_rows * width:
             return "words"
-        has_own_scales = isinstance(encoder, Encoder) and not encoder.numbers.is_linear and not self.is_version_1
+        has_own_scales = isinstance(encoder, Encoder) and not encoder.numbers.is_linear
         if has_own_scales or width < _FEWEST_PIXELS:
             return "table"
         sample = X[:: math.ceil(n_rows / 256)]

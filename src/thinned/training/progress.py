@@ -16,7 +16,7 @@ def _status(run: Run) -> str:
 
 
 @contextmanager
-def progress_bar(runs: Sequence[Run], n_to_train: int) -> Iterator[Callable[[Run], None]]:
+def progress_bar(runs: Sequence[Run]) -> Iterator[Callable[[Run], None]]:
     """Gives a function to call whenever a run has moved on."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
@@ -28,5 +28,5 @@ def progress_bar(runs: Sequence[Run], n_to_train: int) -> Iterator[Callable[[Run
         TimeRemainingColumn(elapsed_when_finished=True),
     )
     with Progress(*columns, console=Console(stderr=True), refresh_per_second=4, redirect_stdout=False) as bar:
-        task = bar.add_task(_status(runs[0]), total=n_to_train, completed=int(sum(run.progress for run in runs)))
+        task = bar.add_task(_status(runs[0]), total=len(runs), completed=int(sum(run.progress for run in runs)))
         yield lambda moved: bar.update(task, description=_status(moved), completed=sum(run.progress for run in runs))

@@ -26,13 +26,22 @@ class Adjustment(NamedTuple):
     gain: float
     shift: Doubles
 
-    def applied_to(self, net: Net | None) -> Network:
+    def applied_to(self, net: Net) -> Network:
         network = cast(Network, net)
         return replace(
             network,
             weights=[*network.weights[:-1], network.weights[-1] * np.float32(self.gain)],
             biases=[*network.biases[:-1], (self.gain * network.biases[-1] + self.shift).astype(np.float32)],
         )
+
+
+def recalibrate(runs: Sequence[Run], by: Sequence[Run] = ()) -> None:
+    """Adjust the networks of one recipe, once, if it asks for that: by their held-out rows, or as those `by` were."""
+    validated = (by or runs)[0]
+    if validated.recipe.recalibrate and not runs[0].adjustment:
+        adjustment = validated.adjustment or fit_adjustment(runs).applied_to
+        for run in runs:
+            run.network, run.adjustment = adjustment(cast(Net, run.network)), adjustment
 
 
 def fit_adjustment(runs: Sequence[Run]) -> Adjustment:

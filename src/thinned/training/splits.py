@@ -17,6 +17,11 @@ class Split(NamedTuple):
     held_out: RowNumbers
 
 
+def evenly(rows: np.ndarray, count: int) -> np.ndarray:
+    """At most that many of them, evenly spaced."""
+    return rows[np.linspace(0, len(rows) - 1, count).astype(np.int64)] if len(rows) > count else rows
+
+
 def split_rows(
     data: Examples,
     n_networks: int,

@@ -68,10 +68,11 @@ def _inputs_of(estimator: object, first_weights: np.ndarray) -> ArrayEncoder:
 
 
 def init_from_model(model: Model, is_autoencoder: bool) -> Init:
-    """An autoencoder's decoder is left out."""
+    """Of a blend, the weightiest recipe is taken. An autoencoder's decoder is left out."""
     if not isinstance(model.networks[0], Network):
         raise ValueError("init must be a fully connected net; use warm_start to go on with any other")
-    layers: list[Layers] = [list(zip(net.weights, net.biases, strict=True)) for net in model.networks]
+    networks = [model.networks[member] for member in model.members(0)]
+    layers: list[Layers] = [list(zip(net.weights, net.biases, strict=True)) for net in networks]
     if is_autoencoder:
         return Init([pairs[:-1] for pairs in layers], model.encoder, model.recipe.activation)
     return Init(layers, model.encoder, model.recipe.activation, True, model.targets)
@@ -120,8 +121,10 @@ def fresh_starts(
     ]
 
 
-def warm_starts(recipe: Recipe, shape: tuple[int, ...], previous: Model) -> list[Start]:
-    before = previous.recipe.changed(n_networks=len(previous.networks))
+def warm_starts(recipe: Recipe, shape: tuple[int, ...], previous: Model, part: int) -> list[Start]:
+    """From the networks of one of the last fit's recipes."""
+    members = previous.members(part)
+    before = previous.recipes[part].changed(n_networks=len(members))
     for name in ("hidden_layer_sizes", "activation", "n_networks"):
         if (now := getattr(recipe, name)) != getattr(before, name):
             raise ValueError(
@@ -131,9 +134,10 @@ def warm_starts(recipe: Recipe, shape: tuple[int, ...], previous: Model) -> list
     terms = [(r.engine, r.solver, r.scaling, r.rates if r.scaling == "classic" else None) for r in (recipe, before)]
     return [
         Start(
-            partial(net_from_arrays, recipe, shape, previous.targets.n_outputs, network.arrays()),
-            state if terms[0] == terms[1] else None,
+            partial(net_from_arrays, recipe, shape, previous.targets.n_outputs, previous.networks[member].arrays()),
+            previous.states[member] if terms[0] == terms[1] else None,
             previous.n_epochs(member),
+            member,
         )
-        for member, (network, state) in enumerate(zip(previous.networks, previous.states, strict=True))
+        for member in members
     ]

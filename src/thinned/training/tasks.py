@@ -11,6 +11,8 @@ from thinned._support.types import Doubles, Matrix, Outputs
 from thinned.model.targets import Classes, Targets, Values
 from thinned.training.starts import Init
 
+_MOST_OUTCOMES = 8
+
 
 class Task:
     def fit_targets(self, y: Outputs, standardize: bool, init: Init | None) -> Targets:
@@ -18,6 +20,10 @@ class Task:
 
     def encode_targets(self, targets: Targets, X: Matrix, y: Outputs) -> np.ndarray:
         return targets.encode(y)
+
+    def outcomes(self, y: Outputs) -> np.ndarray | None:
+        """A few columns of numbers, without long tails, that stand for the targets."""
+        return None
 
     def check_continues(self, targets: Targets) -> None:
         """Refuse to go on with a model of those targets, if it has learnt something else."""
@@ -42,6 +48,10 @@ class Regression(Task):
             return replace(init.targets, loss_name=fresh.loss_name, quantile=fresh.quantile)
         return Values.fit(y, False, self.loss, self.quantile)
 
+    def outcomes(self, y: Outputs) -> np.ndarray:
+        encoded = Values.fit(y, True, self.loss, self.quantile).encode(y)[:, :_MOST_OUTCOMES]
+        return np.clip(encoded, *np.quantile(encoded, [0.01, 0.99], axis=0, method="nearest"))
+
     def check_continues(self, targets: Targets) -> None:
         before = cast(Values, targets)
         if (self.loss, self.quantile) != (before.loss_name, before.quantile):
@@ -65,6 +75,14 @@ class Classification(Task):
 
     def fit_targets(self, y: Outputs, standardize: bool, init: Init | None) -> Targets:
         return Classes.fit(y, self.classes)
+
+    def outcomes(self, y: Outputs) -> np.ndarray:
+        encoded = (classes := Classes.fit(y, self.classes)).encode(y)
+        if classes.is_multilabel:
+            return encoded[:, :_MOST_OUTCOMES]
+        labels = encoded.ravel().astype(np.intp)
+        commonest = np.argsort(-np.bincount(labels), kind="stable")[: min(len(classes.classes) - 1, _MOST_OUTCOMES)]
+        return labels[:, None] == commonest
 
     def class_factors(
         self, targets: Targets, encoded: np.ndarray, weights: Doubles, is_incremental: bool

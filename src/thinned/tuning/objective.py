@@ -4,11 +4,13 @@ import copy
 import math
 from collections.abc import Callable
 
+import numpy as np
 from sklearn.metrics import get_scorer
 
 from thinned.data.table import take_rows
 from thinned.estimators import SupervisedEstimator
-from thinned.training import Data, Run
+from thinned.training import Data
+from thinned.training.blending import Blend
 from thinned.training.plan import Plan
 
 Scoring = str | Callable[..., float] | None
@@ -20,12 +22,15 @@ class Objective:
         self._scorer = get_scorer(scoring)
         self.name = None if scoring is None else getattr(scoring, "__qualname__", repr(scoring))
 
-    def cost(self, plan: Plan, run: Run, member: int) -> float:
-        """Of that network of a fit, on the rows that it held out."""
+    def cost(self, plan: Plan, blend: Blend, fold: int) -> float:
+        """Of that fold's networks, on the rows that they held out."""
+        (held_out, rows), model = blend.lead[fold].validation, plan.model_of(blend, fold)
         if self._scorer is None:
-            return run.best_loss
-        judge, data, rows = copy.copy(self._estimator), self._data, run.validation.rows
-        judge.model_, judge.n_jobs = plan.model_of(run, member), 1
+            truth = model.targets.decode(held_out.targets[rows]).astype(float)
+            losses = model.targets.prediction_losses(model.predict(held_out.X[rows], 1), truth)
+            return float(np.average(losses, weights=held_out.weights[rows]))
+        judge, data = copy.copy(self._estimator), self._data
+        judge.model_, judge.n_jobs = model, 1
         if data.X_val is not None:
             score = self._scorer(judge, data.X_val, data.y_val)
         else:

@@ -1,8 +1,8 @@
 """`tune`: trials on all cores, until the budget is spent.
 
-A trial is a whole fit, with the same folds as every other, and reports its mean loss after each network. It is
+A trial is one recipe, trained on the same folds as every other, and reports its mean loss after each network. It is
 pruned once even the lowest of those means is outside the best quarter of what complete trials had at that point. The
-winner is refitted with as many networks as the rest of the budget allows.
+best complete trials are then blended with the defaults.
 """
 
 import math
@@ -24,11 +24,12 @@ from thinned._support.threads import run_together, thread_count
 from thinned._support.types import Inputs, Outputs
 from thinned.data import DataWarning
 from thinned.estimators import SupervisedEstimator
-from thinned.settings import is_auto
+from thinned.settings import Recipe, is_auto
 from thinned.settings.values import real
 from thinned.training import Data, DivergenceError, Run, fit_model
+from thinned.training.blending import Blend
 from thinned.training.checkpoint import digest
-from thinned.training.loop import better, train, train_best
+from thinned.training.loop import train
 from thinned.training.pipeline import among_ranks
 from thinned.training.plan import Plan
 from thinned.tuning.objective import Objective, Scoring
@@ -36,8 +37,9 @@ from thinned.tuning.space import Space
 from thinned.tuning.study import STORAGE_ERRORS, Storage, first_cause, open_study, study_in_memory
 
 _BUDGET = real("a number of seconds above 0", lambda value: 0 < value < math.inf)
-_RESERVE = 0.03  # of the budget, for calibrating the winner
-_GROWTH_SHARE, _MOST_NETWORKS = 0.45, 20  # for refitting with more networks
+_RESERVE = 0.04  # of the budget, for blending and calibrating
+_MOST_BLENDED = 10  # trials
+_FIRST_PART = 100  # the number of the first trial among the recipes, beyond those of the defaults
 _NOT_IN_STUDY_NAME = ("local", "cv", "loss", "quantile")  # the last three enter as digests, where they are given
 _SLACK = 1.3  # on estimates of time
 
@@ -49,11 +51,11 @@ class TuningResult:
     Attributes
     ----------
     best_estimator_ : DropoutClassifier or DropoutRegressor
-        Fitted on all the data, with ``best_params_`` set.
+        Fitted on all the data, with ``best_params_`` set. On a table it is a blend of the best trials.
     best_params_ : dict
-        A value for each setting that was left open.
+        A value for each setting that was left open: that of the recipe with the largest share.
     best_score_ : float
-        Mean validation loss of the networks with those settings, where lower is better. With ``scoring``, their mean
+        Mean validation loss of its folds, where lower is better. With ``scoring``, their mean
         score, where higher is better.
     default_score_ : float
         The same with the default settings.
@@ -164,11 +166,11 @@ class _Search:
     def __init__(self, storage: Storage, deadline: float, objective: Objective) -> None:
         self._storage, self._deadline, self._objective = storage, deadline, objective
         self._trials: list[FrozenTrial] = []  # as last read, so that the result does not depend on the storage
-        self._finished: dict[int, list[Run]] = {}  # this process's candidates for the best trial
+        self._finished: dict[int, list[Run]] = {}  # this process's best trials
         self._lock, self._stopped = threading.Lock(), threading.Event()
-        self._refit_seconds = 0.0  # kept back from the search
+        self._seconds_kept = 0.0  # back from the search
 
-    def train(self, plan: Plan) -> tuple[Plan, list[Run]]:
+    def train(self, plan: Plan) -> tuple[Plan, Blend]:
         name = _study_name(plan, self._objective)
         if self._storage is not None and plan.settings["random_state"] is None:  # trials compare only on the same folds
             plan = plan.with_seed(int(name, 16) >> 1)
@@ -178,50 +180,60 @@ class _Search:
             open_study(f"thinned-{name}", self._storage, plan.seed) as self._study,
             warnings.catch_warnings(action="ignore", category=DataWarning),
         ):
-            return plan, self._best_runs()
+            return plan, self._best_blend()
 
-    def _best_runs(self) -> list[Run]:
+    def _best_blend(self) -> Blend:
         began = time.monotonic()
-        defaults = self._fit_defaults()
-        self._base, self._default_seconds = defaults[0].recipe, time.monotonic() - began
-        self._afterwards = self._plan.n_runs_afterwards(defaults) / len(defaults)  # as a share of a trial's time
-        can_grow = is_auto(self._given["n_networks"]) and len(defaults) > 1 and not self._plan.scheme.given
-        self._most_for_growth = _GROWTH_SHARE * (self._deadline - time.monotonic()) if can_grow else 0.0
-        self._space = Space(self._base, self._given)
-        has_time = all(run.history and run.finished for run in defaults) and not self._is_late()
+        contenders, has_time = self._fit_defaults()
+        defaults = self._plan.blend(contenders)
+        self._default_costs, self._base = self._costs(defaults), defaults.lead[0].recipe
+        self._may_blend = len(contenders) > 1
+        self._space = Space(self._base, self._given, self._may_blend)
+        # What follows the search trains every recipe of the blend again.
+        share = self._plan.n_runs_afterwards(defaults.lead) / len(defaults.lead) * (2 if self._may_blend else 1)
+        self._seconds_afterwards = _SLACK * share * (time.monotonic() - began)
         if not has_time:
             warnings.warn("the budget ran out before the default settings were trained: raise it", stacklevel=5)
         try:
-            self._search(defaults, has_time)
+            self._search(defaults.lead, has_time)
         except STORAGE_ERRORS as error:
             warnings.warn(f"the storage failed ({first_cause(error)}), so the search goes on without it", stacklevel=5)
             self._study = study_in_memory(self._study.study_name, self._trials)
             self._stopped.clear()
-            self._search(defaults, has_time)
-        best, self._refit_seconds = self._best(), 0.0
-        runs = defaults if best is None else self._finished.get(best.number) or self._refit(best) or defaults
+            self._search(defaults.lead, has_time)
+        self._seconds_kept = self._seconds_afterwards
+        blend = self._chosen(contenders) or defaults
         self.best_score, self.default_score = (
-            self._objective.shown(fmean(self._costs(each))) for each in (runs, defaults)
+            self._objective.shown(fmean(costs)) for costs in (self._costs(blend), self._default_costs)
         )
-        return self._grown(runs, self._seconds(None if runs is defaults else best)) if can_grow else runs
+        return blend
 
-    def _fit_defaults(self) -> list[Run]:
-        contenders = [self._plan.runs(recipe) for recipe in self._plan.recipes()]
+    def _fit_defaults(self) -> tuple[list[list[Run]], bool]:
+        """Also tells whether there was time for it."""
+        contenders = [self._plan.runs(recipe, part) for part, recipe in enumerate(self._plan.recipes())]
         if not len(contenders[0][0].validation.rows):
             raise ValueError("tune needs held-out rows: give more rows or X_val, or leave early_stopping on")
-        try:
-            runs = train_best(contenders, self._n_threads, observers=[self._watch_clock])
-        except _OutOfTime:
-            runs = better(contenders)
-            for run in runs:
-                run.finish()
-        self._default_losses = self._costs(runs)
-        return runs
+        for count, runs in enumerate(contenders):
+            try:
+                train(runs, self._n_threads, [self._watch_clock])
+            except _OutOfTime:
+                for run in runs:
+                    run.finish()
+                return contenders[:count] or [[run for run in runs if run.network is not None]], False
+        return contenders, not self._is_late()
 
-    def _costs(self, runs: list[Run]) -> list[float]:
-        return [
-            self._objective.cost(self._plan, run, member) for member, run in enumerate(runs) if run.network is not None
-        ]
+    def _chosen(self, defaults: list[list[Run]]) -> Blend | None:
+        """The best trials blended with the defaults or, for one recipe, the best alone. None if no better."""
+        if (best := self._best()) and best.number not in self._finished and (runs := self._refit(best)):
+            self._finished[best.number] = runs
+        if not self._may_blend:
+            return self._plan.blend([self._finished[best.number]]) if best and best.number in self._finished else None
+        others = [runs for runs in self._finished.values() if runs not in defaults]
+        blend = self._plan.blend([*defaults, *others])
+        return blend if fmean(self._costs(blend)) < fmean(self._default_costs) else None
+
+    def _costs(self, blend: Blend) -> list[float]:
+        return [self._objective.cost(self._plan, blend, fold) for fold in range(len(blend.lead))]
 
     def _read_trials(self) -> None:
         self._trials = self._study.get_trials(deepcopy=False)
@@ -251,13 +263,13 @@ class _Search:
     def _try(self, trial: Trial, defaults: list[Run], n_threads: int) -> None:
         began, recipe = time.monotonic(), self._space.recipe(trial)
         try:
-            runs = defaults if trial.user_attrs.get("is_default") else self._plan.runs(recipe)
+            runs = defaults if trial.user_attrs.get("is_default") else self._runs(recipe, trial)
             costs = []
-            for count, run in enumerate(runs, 1):
+            for fold, run in enumerate(runs):
                 train([run], n_threads, [self._watch_clock])
-                costs.append(self._objective.cost(self._plan, run, count - 1))
-                trial.report(fmean(costs), count)
-                if count < len(runs) and runs is not defaults and trial.should_prune():
+                costs.append(self._objective.cost(self._plan, Blend.of([runs]), fold))
+                trial.report(fmean(costs), fold + 1)
+                if run is not runs[-1] and runs is not defaults and trial.should_prune():
                     raise optuna.TrialPruned
         except (optuna.TrialPruned, DivergenceError, _OutOfTime, MemoryError) as reason:
             self._study.tell(trial, state=TrialState.FAIL if isinstance(reason, _OutOfTime) else TrialState.PRUNED)
@@ -267,63 +279,51 @@ class _Search:
         with self._lock:
             self._study.tell(trial, fmean(costs))
             self._read_trials()
-            if (best := self._best()) and best.number == trial.number:
-                self._finished = {trial.number: runs}
+            self._finished[trial.number] = runs
+            wanted = self._ranked()[:_MOST_BLENDED] if self._may_blend else filter(None, [self._best()])
+            self._finished = {
+                each.number: self._finished[each.number] for each in wanted if each.number in self._finished
+            }
+
+    def _runs(self, recipe: Recipe, trial: Trial | FrozenTrial) -> list[Run]:
+        """In a blend, each trial starts from other weights."""
+        return self._plan.runs(recipe, _FIRST_PART + trial.number if self._may_blend else 0)
 
     def _keep_time_for_refit(self) -> None:
-        """For more networks, and for training the best trial here if it is another process's."""
+        """For training the best trial here, if it is another process's."""
         with self._lock:
             self._read_trials()
-            best = self._best()
-            seconds = _SLACK * self._seconds(best)
-            self._refit_seconds = min(seconds * _MOST_NETWORKS / self._base.n_networks, self._most_for_growth)
-            self._refit_seconds += seconds * self._afterwards
-            if best and best.number not in self._finished:
-                self._refit_seconds += seconds
+            self._seconds_kept = self._seconds_afterwards
+            if (best := self._best()) and best.number not in self._finished:
+                n_workers = min(self._n_threads, self._base.n_networks) if self._base.engine == "sparse" else 1
+                self._seconds_kept += _SLACK * best.user_attrs["seconds"] / n_workers
 
-    def _seconds(self, trial: FrozenTrial | None) -> float:
-        """What its networks, or those of the defaults, take on all threads."""
-        n_workers = min(self._n_threads, self._base.n_networks) if self._base.engine == "sparse" else 1
-        return trial.user_attrs["seconds"] / n_workers if trial else self._default_seconds
+    def _ranked(self) -> list[FrozenTrial]:
+        """The complete trials, the best first."""
+        complete = (trial for trial in self._trials if trial.state == TrialState.COMPLETE)
+        return sorted(complete, key=lambda trial: trial.values[0])
 
     def _best(self) -> FrozenTrial | None:
-        """The best trial, if it beats the defaults by two standard errors across the folds. Some win by luck."""
-        trials = [trial for trial in self._trials if trial.state == TrialState.COMPLETE]
+        """The best trial. To stand alone, it must beat the defaults by two standard errors: some win by luck."""
 
-        def assured_gain(trial: FrozenTrial) -> float:
-            gains = np.subtract(self._default_losses, trial.user_attrs["losses"])
-            return gains.mean() - (2 * gains.std(ddof=1) / math.sqrt(len(gains)) if len(gains) > 1 else 0)
+        def is_assured(trial: FrozenTrial) -> bool:
+            gains = np.subtract(self._default_costs, trial.user_attrs["losses"])
+            return gains.mean() > (2 * gains.std(ddof=1) / math.sqrt(len(gains)) if len(gains) > 1 else 0)
 
-        return min(
-            (trial for trial in trials if assured_gain(trial) > 0), key=lambda trial: trial.values[0], default=None
-        )
+        trials = (trial for trial in self._ranked() if not trial.user_attrs.get("is_default"))
+        return next((trial for trial in trials if self._may_blend or is_assured(trial)), None)
 
     def _refit(self, best: FrozenTrial) -> list[Run] | None:
-        runs = self._plan.runs(self._space.recipe(best))
+        runs = self._runs(self._space.recipe(best), best)
         try:
             train(runs, self._n_threads, [self._watch_clock])
         except _OutOfTime:
-            warnings.warn("the budget ran out before the best stored trial was trained here: raise it", stacklevel=6)
+            warnings.warn("the budget ran out before the best stored trial was trained here: raise it", stacklevel=7)
             return None
         return runs
 
-    def _grown(self, runs: list[Run], seconds: float) -> list[Run]:
-        """As many networks as time allows, given what these took. Each then holds out fewer rows."""
-        affordable = (self._deadline - time.monotonic()) / (_SLACK * seconds) - self._afterwards
-        count = min(int(len(runs) * affordable), _MOST_NETWORKS, self._plan.scheme.n_groups or _MOST_NETWORKS)
-        if count <= len(runs):
-            return runs
-        recipe = runs[0].recipe.changed(n_networks=count)
-        if recipe.validation_fraction and is_auto(self._given["validation_fraction"]):
-            recipe = recipe.changed(validation_fraction=max(1 / count, 0.1))
-        try:
-            train(more := self._plan.runs(recipe), self._n_threads, [self._watch_clock])
-        except (_OutOfTime, DivergenceError, MemoryError):
-            return runs
-        return more
-
     def _is_late(self) -> bool:
-        return time.monotonic() > self._deadline - self._refit_seconds
+        return time.monotonic() > self._deadline - self._seconds_kept
 
     def _watch_clock(self, _: Run) -> None:
         if self._stopped.is_set() or self._is_late():

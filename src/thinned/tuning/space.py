@@ -16,7 +16,7 @@ _WIDTH_STEP = 64
 class Space:
     """Around the default recipe, for whatever the user left open."""
 
-    def __init__(self, base: Recipe, given: Mapping[str, Any]) -> None:
+    def __init__(self, base: Recipe, given: Mapping[str, Any], for_blend: bool) -> None:
         rate, sizes = max(base.learning_rate_init), base.hidden_layer_sizes
         ranges = {  # least, greatest, and whether the scale is logarithmic
             "input_dropout": (0.0, 0.5, False),
@@ -30,9 +30,16 @@ class Space:
             ranges["dropout"] = (0.0, 0.6, False)
         if sizes and base.network is None and given["init"] is None:
             ranges["hidden_layer_sizes"] = (sizes[0] / 2, sizes[0] * 3, True)
+        if base.ramp_gain:
+            del ranges["input_dropout"]
+            ranges |= {"ramp_gain": (0.05, 4.0, True), "dropout": (0.0, 0.4, False)}
+            ranges["max_iter"] = (max(base.max_iter / 2, 1), base.max_iter * 3, True)
+            ranges["hidden_layer_sizes"] = (sizes[0] / 2, sizes[0] * 2, True)
+        if for_blend and base.ramp_gain:
+            ranges |= {"l1": (1e-7, 5e-4, True), "column_decay": (0.0, 0.7, False), "knots": (3, 56, True)}
         self._ranges = {name: limits for name, limits in ranges.items() if is_auto(given[name])}
         self._base, self._given = base, given
-        self._has_radius = given["max_norm"] is None and bool(sizes)
+        self._has_radius = given["max_norm"] is None and bool(sizes) and not base.ramp_gain
 
     def first_points(self) -> list[dict[str, Any]]:
         """The defaults, then the steps from them that most often help."""
@@ -60,6 +67,8 @@ class Space:
         if "hidden_layer_sizes" in drawn:
             width = _WIDTH_STEP * math.ceil(drawn["hidden_layer_sizes"] / _WIDTH_STEP)
             drawn["hidden_layer_sizes"] = (width,) * len(self._base.hidden_layer_sizes)
+        if "knots" in drawn:
+            drawn["knots"] = round(drawn["knots"])
         if "max_iter" in drawn:
             drawn["max_iter"] = round(drawn["max_iter"])
             if is_auto(self._given["n_iter_no_change"]):  # the loss often falls only with the learning rate

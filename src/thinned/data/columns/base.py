@@ -64,6 +64,7 @@ class Ignored(Column):
 class Number(Column):
     kind = "number"
     awaits_scale: bool = False  # in `partial_fit`, until its values first differ
+    is_code: bool = False  # it has a knot at each value; see `codes.py`
 
     @property
     def n_numbers(self) -> int:
@@ -74,7 +75,8 @@ class Number(Column):
 
     def describe(self) -> str:
         unit = self.spelling.unit
-        return f"in {unit.strip('[]')}" if unit and unit != BARE else ""
+        notes = [f"in {unit.strip('[]')}" if unit and unit != BARE else "", "a code" if self.is_code else ""]
+        return ", ".join(filter(None, notes))
 
 
 PLAIN = Number()

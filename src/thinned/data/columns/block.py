@@ -30,9 +30,13 @@ class Block(NamedTuple):
 
     def sample(self, size: int) -> np.ndarray:
         """A fixed random choice of rows."""
+        return self.rows(self.sampled(size))
+
+    def sampled(self, size: int) -> slice | np.ndarray:
+        """Which rows `sample` takes."""
         if size >= self.n_rows:
-            return self.rows(slice(None))
-        return self.rows(np.sort(np.random.default_rng(0).choice(self.n_rows, size, replace=False)))
+            return slice(None)
+        return np.sort(np.random.default_rng(0).choice(self.n_rows, size, replace=False))
 
     def chunks(self, labels: Sequence[str]) -> Iterator[tuple[slice, np.ndarray]]:
         """All rows in order; ``labels`` name the picked columns in the error for an infinite value."""

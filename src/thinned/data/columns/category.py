@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,7 @@ from thinned.data.columns import drift
 from thinned.data.columns.base import Column, are_distinct_texts
 from thinned.data.names import fold
 
-MAX_LEVELS = 1000
+MAX_LEVELS = 10_000
 FEW_LEVELS = 16  # with no more than this, even a level seen once gets a feature
 MOST_SINGLE_LEVELS = 32  # and with no more than this, it does if the pool would be large
 LARGE_POOL = 0.2  # of the rows
@@ -32,8 +33,8 @@ class Category(Column):
     n_spare: int = 0  # features kept for the levels that `partial_fit` has yet to meet
 
     @classmethod
-    def fit(cls, counts: Counter[str], n_spare: int, largest_pool: float) -> "Category":
-        ranked = sorted(counts, key=lambda level: (-counts[level], level))[:MAX_LEVELS]
+    def fit(cls, counts: Counter[str], n_spare: int, largest_pool: float, most_levels: int) -> "Category":
+        ranked = sorted(counts, key=lambda level: (-counts[level], level))[:most_levels]
         # A feature for a level of one or two rows mostly memorises them, but losing much of the column is worse.
         choices = (1,) if len(counts) <= FEW_LEVELS else (3, 2, 1) if len(counts) <= MOST_SINGLE_LEVELS else (3, 2)
         for fewest_rows in choices:
@@ -47,17 +48,21 @@ class Category(Column):
     def width(self) -> int:
         return len(self.levels) + self.n_spare + (1 if self.pooled else 0)
 
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {level: k for k, level in enumerate(self.levels)}
+
     def features(self, values: pa.Array, name: str, first: int) -> np.ndarray:
         """Each row's feature, counted from ``first``. Unknown levels join the pool, or get -1 where there is none."""
         found, rows = _factorize(values)
-        known = {level: first + k for k, level in enumerate(self.levels)}
+        known = self._positions
         is_gap = np.array([level == GAP for level in found])
         is_new = (np.array([level not in known for level in found]) & ~is_gap)[rows]
         if is_new.any():
             drift.check_new_levels(name, is_new, self.pooled, example=found[rows[is_new.argmax()]])
         drift.check_gaps(name, int(is_gap[rows].sum()), len(rows), self.gaps)
         unknown = first + self.width - 1 if self.pooled else -1
-        return np.array([known.get(level, unknown) for level in found], np.int32)[rows]
+        return np.array([first + known[level] if level in known else unknown for level in found], np.int32)[rows]
 
     def extended(self, values: pa.Array) -> "Category":
         """With the commonest new levels in its spare features."""

@@ -65,12 +65,15 @@ class Encoder:
 
         self._labels = self.feature_names or tuple(f"x{j}" for j in range(len(columns)))
         self._used = [j for j, column in enumerate(columns) if not isinstance(column, Ignored)]
+        self.n_used = len(self._used)
         self._in_place = {j: j for j in self._used}
         self._categories = {j: column for j, column in enumerate(columns) if isinstance(column, Category)}
         self._texts = {j: column for j, column in enumerate(columns) if isinstance(column, Text)}
         self._only_numbers = all(isinstance(columns[j], Number) for j in self._used)
         self._only_rescales = self._only_numbers and numbers.keeps_zeros
         self._numeric = np.repeat(np.arange(len(columns)), [column.n_numbers for column in columns])
+        are_codes = [isinstance(column, Number) and column.is_code for column in columns]
+        self.are_codes = np.array(are_codes, bool)[self._numeric]  # for each of the numbers
         self._numeric_labels = [self._labels[j] for j in self._numeric]
 
         parts = [np.repeat(self._numeric, numbers.widths)]

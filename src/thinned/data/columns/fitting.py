@@ -65,7 +65,10 @@ def fit_encoder(X: Inputs, column_types: ColumnTypes | None = None, *, knots: in
     return fit_by_rules(X, column_types, knots, Rules())
 
 
-def fit_by_rules(X: Inputs, column_types: ColumnTypes | None, knots: int | None, rules: Rules) -> Encoder:
+def fit_by_rules(
+    X: Inputs, column_types: ColumnTypes | None, knots: int | None, rules: Rules, outcomes: np.ndarray | None = None
+) -> Encoder:
+    """`outcomes` are numbers that stand for the targets, of shape (rows, any). They tell which columns are codes."""
     if knots is not None and not (knots == 0 or knots >= 2):
         raise ValueError(f"knots must be 0 or at least 2, got {knots}")
     table = as_table(X)
@@ -77,7 +80,7 @@ def fit_by_rules(X: Inputs, column_types: ColumnTypes | None, knots: int | None,
     learnt = read_notes(X)
     notes = {j: learnt[name] for j, name in enumerate(table.names or ()) if name in learnt}
     kinds = {j: note["kind"] for j, note in notes.items() if note["kind"]} | ({0: "text"} if table.is_texts else {})
-    kinds |= resolve_kinds(column_types or {}, table.names, table.shape[1])
+    kinds |= (asked := resolve_kinds(column_types or {}, table.names, table.shape[1]))
 
     idf: dict[int, np.ndarray] = {}
     if table.matrix is not None and set(kinds.values()) <= {"number", "ignore"}:
@@ -92,7 +95,7 @@ def fit_by_rules(X: Inputs, column_types: ColumnTypes | None, knots: int | None,
         parts = [part for each in fitted for part in each.numbers]
         idf = {j: each.idf for j, each in enumerate(fitted) if each.idf is not None}
         block = Block(parts, np.arange(len(parts)), table.shape[0])
-    numbers, non_zeros, usual = _scale_numbers(table, columns, block, knots, rules)
+    numbers, non_zeros, usual = _scale_numbers(table, columns, block, knots, rules, outcomes, set(asked))
     _report_ignored(table, columns)
 
     one_hot = [column.width for column in columns if isinstance(column, Category)]
@@ -128,8 +131,16 @@ def _fit_columns(
     return fitted
 
 
-def _scale_numbers(table: Table, columns: list[Column], block: Block, knots: int | None, rules: Rules) -> _Scaled:
-    """Columns that turn out to be constant are marked as such in `columns`."""
+def _scale_numbers(
+    table: Table,
+    columns: list[Column],
+    block: Block,
+    knots: int | None,
+    rules: Rules,
+    outcomes: np.ndarray | None,
+    asked: set[int],
+) -> _Scaled:
+    """Columns that turn out to be constant, or codes, are marked in `columns`. No `asked` one becomes a code."""
     owners = np.repeat(np.arange(len(columns)), [column.n_numbers for column in columns])
     labels = [table.label(j) for j in owners.tolist()]
     if isinstance(block.source, sparse.csr_array) and len(owners) >= scaling.MANY_COLUMNS:
@@ -159,8 +170,14 @@ def _scale_numbers(table: Table, columns: list[Column], block: Block, knots: int
 
     size = min(QUANTILE_ROWS, max(QUANTILE_CELLS // max(len(owners), 1), 1000))
     rows = block._replace(picked=block.picked[kept]).sample(size)
-    knots = scaling.default_knots(block.n_rows, int(kept.sum())) if knots is None else knots
-    numbers = scaling.fit_robust(rows, extent, knots, bare=~leads[kept])
+    knots = scaling.default_knots(block.n_rows, int(kept.sum()), rules.for_ramps) if knots is None else knots
+    are_codes = np.zeros(rows.shape[1], bool)
+    if knots and outcomes is not None and len(outcomes) == block.n_rows:
+        outcomes = outcomes[block.sampled(size)]
+        for i, j in enumerate(owners[kept]):
+            if isinstance(number := columns[j], Number) and j not in asked and rules.is_code(rows[:, i], outcomes):
+                are_codes[i], columns[j] = True, replace(number, is_code=True)
+    numbers = scaling.fit_robust(rows, extent, knots, ~leads[kept], are_codes)
     if rules.expects_more:  # a third value may yet come
         numbers.squash[numbers.squash == BINARY] = SOFT
     non_zeros = np.where(numbers.squash == BINARY, extent.density, np.where(numbers.n_knots > 0, 3, 1)).sum()

@@ -100,9 +100,11 @@ def encode_rows(
             indices[n], data[n] = start, z
             n += data[n] != 0
             if n_knots[j]:
-                left = 0
-                for k in range(1, n_knots[j] - 1):
-                    left += knots[j, k] <= z
+                left, span = 0, n_knots[j] - 1
+                while span > 1:  # a binary search without a branch
+                    half = span // 2
+                    left += half * (knots[j, left + half] <= z)
+                    span -= half
                 share = min(max((z - knots[j, left]) / (knots[j, left + 1] - knots[j, left]), 0.0), 1.0)
                 indices[n], data[n] = start + 1 + left, 1 - share
                 n += data[n] != 0

@@ -12,14 +12,22 @@ from thinned.data.cells.dates import to_seconds
 from thinned.data.cells.problems import Place
 from thinned.data.cells.strings import sample
 from thinned.data.cells.survey import Survey, survey
-from thinned.data.columns import identifiers, scaling
+from thinned.data.columns import codes, identifiers, scaling
 from thinned.data.columns.base import Column, Ignored, Number
 from thinned.data.columns.block import Block
-from thinned.data.columns.category import FEW_LEVELS, GAP, LARGE_POOL, MOST_SINGLE_LEVELS, Category, count_levels
+from thinned.data.columns.category import (
+    FEW_LEVELS,
+    GAP,
+    LARGE_POOL,
+    MAX_LEVELS,
+    MOST_SINGLE_LEVELS,
+    Category,
+    count_levels,
+)
 from thinned.data.columns.date import Date
 from thinned.data.columns.numbers import Numbers
 from thinned.data.columns.scaling import Extent
-from thinned.data.columns.text import Text, is_prose, share_words
+from thinned.data.columns.text import Text, are_short, is_prose, share_words
 from thinned.data.table import Table
 
 # A column is left out in silence only for these reasons.
@@ -39,8 +47,9 @@ class Rules:
     """With `expects_more`, the rows are only a first chunk: constant columns stay, and categories keep room."""
 
     expects_more: bool = False
-    splitter: ClassVar[str] = "words"  # a key of `words.SPLITTERS`
+    for_ramps: bool = False  # the nets are to train on ramps, which can use more knots
     largest_pool: ClassVar[float] = LARGE_POOL
+    most_levels: ClassVar[int] = MAX_LEVELS
 
     def survey(self, values: pa.Array) -> Survey:
         return survey(values)
@@ -86,20 +95,27 @@ class Rules:
         pooled = fitted.column.pooled if isinstance(fitted.column, Category) else 0
         return self.fit_text(values) if pooled > LARGE_POOL and share_words(some) else fitted
 
+    def splitter(self, values: pa.Array) -> str:
+        """A key of `words.SPLITTERS`."""
+        return "pieces" if are_short(values) else "words"
+
     def fit_text(self, values: pa.Array) -> Fitted:
-        text, idf = Text.fit(values, self.splitter)
+        text, idf = Text.fit(values, self.splitter(values))
         return Fitted(text, idf=idf) if text.levels else Fitted(Ignored("no word recurs"))
 
     def fit_category(self, values: pa.Array) -> Fitted:
         counts = count_levels(values)
         if len(counts) == 1 and not self.expects_more:
             return Fitted(EMPTY if GAP in counts else CONSTANT)
-        category = Category.fit(counts, _SPARE_LEVELS if self.expects_more else 0, self.largest_pool)
+        category = Category.fit(counts, _SPARE_LEVELS if self.expects_more else 0, self.largest_pool, self.most_levels)
         return Fitted(category if category.levels else Ignored("no value recurs"))
 
     def says_nothing(self, extent: Extent) -> np.ndarray:
         """Which columns of numbers are empty or constant. One value and gaps are two values."""
         return (extent.high <= extent.low) & np.isin(extent.gaps, (0, 1))
+
+    def is_code(self, numbers: np.ndarray, outcomes: np.ndarray) -> bool:
+        return not self.expects_more and codes.is_code(numbers, outcomes)
 
     def scale_sparse(self, matrix: sparse.csr_array) -> Numbers:
         return scaling.fit_sparse(matrix)

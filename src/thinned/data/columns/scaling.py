@@ -11,7 +11,7 @@ from thinned.data.columns.numbers import BINARY, LINEAR, SOFT, Numbers, soften
 from thinned.kernels.jit import kernel
 
 MANY_COLUMNS = 100  # from this many columns on, a table may be an image or a bag of words
-_HAT_BUDGET, _FEWEST_KNOTS = 2000, 4
+_HAT_BUDGET, _FEWEST_KNOTS, _MOST_KNOTS = 2000, 4, 56
 _LONG_TAIL = 10  # the largest value over the typical one; both scalings learn equally well there
 
 
@@ -104,17 +104,18 @@ def _keeping_zeros(scale: np.ndarray, squash: int) -> Numbers:
     return Numbers.of(zeros, scale, zeros + squash, zeros, zeros, zeros, np.zeros((len(scale), 0)))
 
 
-def default_knots(n_rows: int, n_columns: int) -> int:
-    """The cube root of the rows, within a budget of about 2,000 hats for the whole table."""
-    knots = min(int(np.clip(round(n_rows ** (1 / 3)), _FEWEST_KNOTS, 32)), _HAT_BUDGET // max(n_columns, 1))
+def default_knots(n_rows: int, n_columns: int, for_ramps: bool) -> int:
+    """Within a budget of about 2,000 hats for the whole table. Unlike a ramp, a hat needs rows of its own."""
+    wanted = _MOST_KNOTS if for_ramps else int(np.clip(round(n_rows ** (1 / 3)), _FEWEST_KNOTS, 32))
+    knots = min(wanted, _HAT_BUDGET // max(n_columns, 1))
     return knots if knots >= _FEWEST_KNOTS else 0
 
 
-def fit_robust(sample: np.ndarray, extent: Extent, knots: int, bare: np.ndarray) -> Numbers:
+def fit_robust(sample: np.ndarray, extent: Extent, knots: int, bare: np.ndarray, are_codes: np.ndarray) -> Numbers:
     """Fit columns that vary, on a sample of their rows; ``bare`` ones get neither hats nor an indicator."""
     n = sample.shape[1]
     centre, scale, squash, fill = extent.low.copy(), extent.high - extent.low, np.full(n, BINARY), extent.low.copy()
-    n_knots, positions = np.zeros(n, int), np.zeros((n, knots))
+    all_knots = [np.empty(0)] * n
     for j, column in enumerate(sample.T):
         values = np.sort(column[~np.isnan(column)])
         if len(values) == 0:
@@ -127,9 +128,12 @@ def fit_robust(sample: np.ndarray, extent: Extent, knots: int, bare: np.ndarray)
         centre[j], squash[j] = fill[j], SOFT
         scale[j] = upper - lower or (np.median(distances) if len(distances) else scale[j])
         if knots and not bare[j]:
-            z = np.unique(soften((_knot_values(values, knots) - centre[j]) / scale[j]))
-            if len(z) > 1:
-                n_knots[j], positions[j, : len(z)] = len(z), z
+            z = np.unique(soften(((values if are_codes[j] else _knot_values(values, knots)) - centre[j]) / scale[j]))
+            all_knots[j] = z if len(z) > 1 else z[:0]
+    n_knots = np.array([len(z) for z in all_knots], int)
+    positions = np.zeros((n, n_knots.max(initial=0)))
+    for j, z in enumerate(all_knots):
+        positions[j, : len(z)] = z
     return Numbers.of(centre, scale, squash, fill, (extent.gaps > 0) & ~bare, n_knots, positions)
 
 

@@ -35,4 +35,5 @@ def _column(fields: Json) -> Column:
 def _from_version_1(fields: Json) -> Json:
     """Such a model learnt from numbers without units, and from words without their combining marks."""
     spelling: list[object] = [*fields["spelling"], BARE, []]
-    return {**fields, "spelling": spelling, "awaits_scale": False, "gaps": 1.0, "n_spare": 0, "splitter": "letters"}
+    added = {"awaits_scale": False, "is_code": False, "gaps": 1.0, "n_spare": 0, "splitter": "letters"}
+    return {**fields, "spelling": spelling, **added}

@@ -10,13 +10,14 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from thinned.data.cells.strings import as_strings, share_of_gaps
+from thinned.data.cells.strings import as_strings, sample, share_of_gaps
 from thinned.data.columns import drift
 from thinned.data.columns.base import Column, are_distinct_texts
 from thinned.data.columns.words import SPLITTERS, UNSPACED, split_words
 
 MAX_WORDS = 30_000
 _BATCH = 10_000
+_SHORT, _MOST_FOR_PIECES = 25, 200_000  # words in a text, on average; texts
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,9 @@ class Text(Column):
         return weights
 
     def describe(self) -> str:
-        return f"tf-idf, {len(self.levels)} words"
+        return (
+            f"tf-idf, {len(self.levels)} {'words, pairs and parts of words' if self.splitter == 'pieces' else 'words'}"
+        )
 
     def is_valid(self) -> bool:
         return are_distinct_texts(self.levels) and 0 <= self.gaps <= 1 and self.splitter in SPLITTERS
@@ -67,20 +70,26 @@ class Text(Column):
         return sparse.csr_array((ones, (rows[known], columns[known])), shape=(len(texts), len(positions)))
 
 
-def is_prose(sample: Sequence[str]) -> bool:
+def are_short(values: pa.Array) -> bool:
+    """Whether these are titles, names or queries, and few enough that their words alone say too little."""
+    lengths = [len(split_words(text[:1000])) for text in sample(values).to_pylist()[:300]]
+    return len(values) <= _MOST_FOR_PIECES and sum(lengths) <= _SHORT * len(lengths)
+
+
+def is_prose(some: Sequence[str]) -> bool:
     """Varied sentences, as opposed to names, which are short and capitalised."""
-    if len(set(sample)) <= min(50, len(sample) / 2):
+    if len(set(some)) <= min(50, len(some) / 2):
         return False
-    texts = [found for text in sample[:300] if (found := text[:500].split())]
+    texts = [found for text in some[:300] if (found := text[:500].split())]
     unspaced = sum(len(re.findall(f"[{UNSPACED}]", word)) for text in texts for word in text)
     length = (sum(map(len, texts)) + unspaced) / max(len(texts), 1)
     lower = sum(word.islower() for text in texts for word in text) / max(len(texts), 1)
     return length >= 6 or (length >= 2.5 and lower >= 0.4 * length)
 
 
-def share_words(sample: Sequence[str]) -> bool:
+def share_words(some: Sequence[str]) -> bool:
     """Whether different values have words in common, as titles and names do and serial numbers don't."""
-    texts = [{word for word in split_words(text[:500]) if not re.search(r"\d", word)} for text in set(sample)]
+    texts = [{word for word in split_words(text[:500]) if not re.search(r"\d", word)} for text in set(some)]
     counts = Counter(word for words in texts for word in words)
     telling = {word for word, count in counts.items() if 2 <= count <= 0.95 * len(texts)}
     return sum(not telling.isdisjoint(words) for words in texts) > 0.2 * len(texts)

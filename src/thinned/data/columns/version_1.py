@@ -29,8 +29,8 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|row|unnamed)(\W|_|$))|[a-z]I[
 
 
 class Version1Rules(Rules):
-    splitter = "letters"
     largest_pool = 1.0
+    most_levels = 1000
 
     def survey(self, values: pa.Array) -> Survey:
         found = survey(values)
@@ -57,8 +57,14 @@ class Version1Rules(Rules):
         is_id = identifiers.are_nearly_distinct(values) and len(pc.unique(values)) > FEW_LEVELS
         return Fitted(ID) if is_id else self.fit_category(values)
 
+    def splitter(self, values: pa.Array) -> str:
+        return "letters"
+
     def says_nothing(self, extent: Extent) -> np.ndarray:
         return extent.high <= extent.low
+
+    def is_code(self, numbers: np.ndarray, outcomes: np.ndarray) -> bool:
+        return False
 
     def scale_sparse(self, matrix: sparse.csr_array) -> Numbers:
         return scaling.fit_linear(scaling.sparse_peak(matrix))

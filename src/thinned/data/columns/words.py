@@ -3,8 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Callable
-from functools import cache
-from itertools import pairwise
+from functools import cache, lru_cache
+from itertools import chain, pairwise
 
 from thinned.data.names import caseless
 
@@ -32,7 +32,24 @@ def split_letters(text: str) -> list[str]:
     return _ASCII_WORD.findall(text.lower()) if text.isascii() else _LETTERS.findall(caseless(text))
 
 
-SPLITTERS: dict[str, Callable[[str], list[str]]] = {"words": split_words, "letters": split_letters}
+def split_pieces(text: str) -> list[str]:
+    """Words, pairs of words, and runs of three and four characters. A short text has too few words to go by."""
+    words = split_words(text)
+    return [*words, *map(" ".join, pairwise(words)), *chain.from_iterable(map(_character_runs, words))]
+
+
+@lru_cache(2**15)
+def _character_runs(word: str) -> list[str]:
+    """With the word's ends marked, and in brackets, which tell a run from a word."""
+    marked = f" {word} "
+    return [f"[{marked[i : i + size]}]" for size in (3, 4) for i in range(len(marked) - size + 1)]
+
+
+SPLITTERS: dict[str, Callable[[str], list[str]]] = {
+    "words": split_words,
+    "pieces": split_pieces,
+    "letters": split_letters,
+}
 
 
 @cache

@@ -128,6 +128,11 @@ class TorchEngine:
         return _summed_over_ranks(outputs).cpu().numpy()
 
     @_isolated
+    def load(self, network: Network) -> None:
+        self._module.load_state_dict(Stack.of_network(network).state_dict())
+        self._apply_test_gains(self._module, power=-1)
+
+    @_isolated
     def network(self) -> Net:
         recipe, module = self._recipe, copy.deepcopy(self._module).cpu().eval()
         self._apply_test_gains(module, power=1)
