@@ -47,6 +47,14 @@ def test_a_ramp_rises_between_two_knots_and_has_a_mean_of_zero(seed):
         assert not ramp[~is_present].any()
 
 
+def test_with_no_gain_they_are_the_hats_of_fewer_knots():
+    ramps = replace(make_ramps(0, most_corners=3), gain=0.0)
+    value, *hats = dense(ramps.examples.X)[:, ramps.columns == 3].T
+    for hat, heights in zip(hats, np.eye(3), strict=True):
+        expected = np.interp(value, ramps.encoder.numbers.knots[2], np.interp(range(9), [0, 4, 8], heights))
+        np.testing.assert_allclose(hat, expected, atol=1e-5)
+
+
 @pytest.mark.parametrize("most_corners", [2, 4, 9])
 def test_training_on_ramps_matches_autograd_and_folds_into_the_same_function(most_corners):
     ramps, recipe = make_ramps(0, most_corners), make_recipe(hidden_layer_sizes=(20, 9), dropout=0.2, batch_size=16)

@@ -17,10 +17,12 @@ from thinned.settings.values import is_auto, is_list
 FEWEST_TO_VALIDATE = 30
 _MOST_FOR_FOLDS = 100_000
 _MOST_HELD_OUT = 20_000
-_MOST_FOR_RIDGE, _MOST_FOR_LASSO = 50_000, 5_000  # inputs; both rule out lazy updates, which wider data needs
+_MOST_FOR_RIDGE = 50_000  # inputs; l2 rules out lazy updates, which wider data needs
+_MOST_FOR_LASSO, _RIDGE_FOR_LASSO = 5_000, 5  # inputs; above that, l2 of this many times its strength
 _MOST_FOR_BLEND = 100_000  # inputs; every network has weights for each
 _MOST_RAMPS = 2**28  # in all the rows together: 1 GB
-_MOST_HATS = 32
+_FEWEST_CORNERS = 4
+_FEW_OUTPUTS = 3
 _MOST_L1, _MOST_COLUMN_DECAY = 2e-4, 0.7
 _PENALTIES = ("l2", "l1", "max_norm", "weight_decay", "column_decay")
 
@@ -62,7 +64,8 @@ class Problem(NamedTuple):
     n_groups: int = 0
     is_quantile: bool = False
     is_fresh: bool = True  # training starts from random weights
-    n_hats: int = 0  # of all the amounts together
+    n_outputs: int = 1
+    n_with_knots: int = 0  # columns
     has_other_columns: bool = False  # besides texts
 
 
@@ -79,7 +82,7 @@ class _Style(NamedTuple):
     lasso: float = 0.0  # l1 times the rows
     column_shrinkage: float = 0.0  # column decay, summed over the run
     ramp_gain: float = 0.0
-    most_knots: int = 16  # between which ramps rise
+    most_knots: int = 32
     averaging: float = 0.0
     patience: float = 1.0  # as a share of the epochs
     least_patience: int = 10
@@ -105,14 +108,16 @@ _TABLE = _Style(
     650,
     most_decay=2.0,
     ramp_gain=1.3,
+    most_knots=16,
     averaging=0.7,
     patience=0.2,
     least_patience=6,
 )
 _FEW_WEIGHTS = _TABLE._replace(lasso=0.4, most_knots=56)
 _FEW_COLUMNS = _TABLE._replace(shrinkage=3.0, column_shrinkage=12.0, ramp_gain=1.9)
-_NOISY = _TABLE._replace(
-    dropout=0.2, input_dropout=0.15, learning_rate=0.012, shrinkage=5.0, ramp_gain=0.0, patience=0.3
+_NOISY = _TABLE._replace(dropout=0.2, input_dropout=0.15, learning_rate=0.012, ramp_gain=0.0, patience=0.5)
+_WIDE = _TABLE._replace(
+    hidden_layer_sizes=(256, 256), dropout=0.2, learning_rate=0.014, shrinkage=1.5, ramp_gain=2.0, most_knots=8
 )
 _WORDS = _Style((128,), 0.3, 0.012, 0.0, 20, 400, input_dropout=0.1, ridge=0.026)
 _NOISY_WORDS = _Style((128,), 0.5, 0.004, 1.0, 25, 400, input_dropout=0.5, most_decay=2.5)
@@ -152,7 +157,10 @@ def _styles(given: SettingValues, problem: Problem) -> list[_Style]:
         return [_CONVOLUTIONS]
     if problem.kind == "pixels":
         return [_PIXELS if problem.n_rows > 10_000 else _PIXELS._replace(hidden_layer_sizes=(512, 512))]
-    tables = [_FEW_WEIGHTS, _FEW_COLUMNS, _NOISY]
+    if problem.n_outputs > _FEW_OUTPUTS:
+        tables = [_WIDE, _FEW_COLUMNS, _FEW_WEIGHTS]
+    else:
+        tables = [_FEW_WEIGHTS, _FEW_COLUMNS, _WIDE if problem.is_regression else _NOISY]
     tables = [style.for_regression() for style in tables] if problem.is_regression else tables
     if problem.kind == "words":
         styles = [_WORDS, _NOISY_WORDS, tables[1]][: 3 if problem.has_other_columns else 2]
@@ -180,9 +188,11 @@ def _training(style: _Style, given: SettingValues, problem: Problem) -> SettingV
     if given["solver"] == "sgd":
         rate = (0.1 if problem.is_regression else 0.5) * (1 - given["momentum"])
     is_literal = _is_literal(given) or not problem.is_fresh
-    has_room = 0 < n_rows * problem.n_hats <= _MOST_RAMPS and given.get("knots") != 0
-    ramp_gain = given.get("ramp_gain", style.ramp_gain if has_room and not is_literal else 0.0)
-    knots = min(problem.knots, style.most_knots if ramp_gain else _MOST_HATS)
+    room = _MOST_RAMPS // (n_rows * max(problem.n_with_knots, 1))  # for each column
+    can_ramp = problem.knots and given.get("knots") != 0 and room >= max(given.get("knots", 0), _FEWEST_CORNERS)
+    ramp_gain = given.get("ramp_gain", style.ramp_gain if can_ramp and not is_literal else 0.0)
+    knots = problem.knots if is_literal else min(problem.knots, style.most_knots)
+    knots = min(knots, max(room, _FEWEST_CORNERS)) if ramp_gain else knots
     return penalties | {
         "hidden_layer_sizes": style.hidden_layer_sizes,
         "activation": "relu",
@@ -209,6 +219,8 @@ def _penalties(style: _Style, given: SettingValues, problem: Problem, epoch_rate
     if all(given.get(name) is None for name in _PENALTIES):  # whoever switches one off wants no other in its place
         if problem.n_inputs <= _MOST_FOR_LASSO:
             penalties["l1"] = min(style.lasso / problem.n_rows, _MOST_L1)
+        elif style.lasso and problem.n_inputs <= _MOST_FOR_RIDGE:  # rare categories are like words
+            penalties |= {"l2": _RIDGE_FOR_LASSO * style.lasso / problem.n_rows, "weight_decay": 0.0}
         penalties["column_decay"] = min(2 * style.column_shrinkage / max(epochs, 30), _MOST_COLUMN_DECAY)
     return {name: float(f"{value:.2g}") for name, value in penalties.items()}
 
@@ -302,13 +314,8 @@ def candidates(settings: SettingValues, problem: Problem) -> list[Recipe]:
     is_biased = problem.is_quantile if problem.is_regression else problem.kind == "words" and not _has_own_net(given)
     shared.setdefault("recalibrate", can_recalibrate and is_biased)
     built = [Recipe.build(_training(style, given, problem) | shared) for style in styles]
-    if any(recipe.ramp_gain for recipe in built):  # they share an encoder, in which ramps take the knots that they want
-        built = [
-            recipe if recipe.ramp_gain else recipe.changed(knots=given.get("knots", problem.knots)) for recipe in built
-        ]
-    recipes = [
-        recipe for i, recipe in enumerate(built) if recipe not in built[:i]
-    ]  # given settings can make them equal
+    # Given settings can make them equal.
+    recipes = [recipe for i, recipe in enumerate(built) if recipe not in built[:i]]
     for name, reason in _ignored(given, recipes[0], problem):
         warnings.warn(f"{name}={given[name]!r} has no effect: {reason}", UserWarning, stacklevel=2)
     is_too_small = problem.n_rows < FEWEST_TO_VALIDATE  # then `Plan.runs_for_error_bars` uses them

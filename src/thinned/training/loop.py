@@ -45,7 +45,7 @@ def train(runs: Sequence[Run], n_threads: int, observers: Sequence[Observer] = (
                 for observe in observers:
                     observe(run)
             if not run.finished:
-                waiting.append(run)
+                waiting.insert(n_workers, run)  # only a few have begun at any time, which bounds the memory
 
     try:
         run_together([work] * (n_workers - 1), here=work, stop=stopped.set)

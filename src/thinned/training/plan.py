@@ -79,9 +79,10 @@ class Plan:
             n_splits=len(self.scheme.given),
             n_groups=self.scheme.n_groups,
             is_quantile=isinstance(training.loss, Pinball) and training.loss.quantile != 0.5,
-            is_fresh=not (self.previous or self.init or self.output_bias is not None),
+            is_fresh=self._is_fresh,
             has_other_columns=isinstance(encoder, Encoder) and encoder.has_text and len(encoder.idf) < encoder.n_used,
-            n_hats=int(knot_counts(encoder).sum()),
+            n_outputs=training.n_outputs,
+            n_with_knots=int(np.count_nonzero(knot_counts(encoder))),
         )
         if self.previous:
             return [candidates(self._going_on(self.previous, own), problem)[0] for own in self.previous.recipes]
@@ -225,10 +226,14 @@ class Plan:
     def with_seed(self, seed: int) -> "Plan":
         return replace(self, seed=seed)
 
+    @property
+    def _is_fresh(self) -> bool:
+        return not (self.previous or self.init or self.output_bias is not None)
+
     def _encoded_from(self, recipe: Recipe, rows: RowNumbers | None) -> Encoded:
-        """Ramps pick their corners among all the knots, so the recipes that train on them share one encoder."""
+        """The recipes share one encoder, from whose knots each picks its own. Those of version 1 did not."""
         all_knots = most_knots(self.encoded.encoder)
-        knots = all_knots if recipe.ramp_gain and recipe.knots else min(recipe.knots, all_knots)
+        knots = all_knots if recipe.knots and not self.version_1_settings else min(recipe.knots, all_knots)
         if self.encode_again is None or (rows is None and knots == all_knots):
             return self.encoded
         if (key := (knots, digest(rows))) not in self._encodings:
@@ -251,7 +256,8 @@ class Plan:
 
     def _ramps_for(self, recipe: Recipe, encoded: Encoded) -> Ramps | None:
         """Runs share them for as long as they train."""
-        if not (recipe.ramp_gain and isinstance(encoded.encoder, Encoder) and recipe.knots):
+        is_plain = not recipe.ramp_gain and recipe.knots >= most_knots(encoded.encoder)
+        if is_plain or not (self._is_fresh and recipe.knots and isinstance(encoded.encoder, Encoder)):
             return None
         ramps = Ramps(encoded.training, encoded.encoder, recipe.ramp_gain, recipe.knots)
         return self._ramps.setdefault((encoded.training, recipe.ramp_gain, recipe.knots), ramps)

@@ -8,11 +8,12 @@ first layer is folded back onto the encoder's features, and prediction, files an
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from scipy import sparse
 
-from thinned._support.types import Doubles, Matrix
+from thinned._support.types import Doubles
 from thinned.data import Encoder
 from thinned.engines import Examples
 from thinned.nets.network import Network
@@ -28,8 +29,8 @@ class Ramps:
 
     data: Examples
     encoder: Encoder
-    gain: float
-    most_corners: int
+    gain: float  # 0 gives hats between the corners
+    most_corners: int  # of the ramps, chosen among the knots
 
     @cached_property
     def basis(self) -> sparse.csr_array:
@@ -47,9 +48,17 @@ class Ramps:
 
     @cached_property
     def examples(self) -> Examples:
-        X = self.data.X
-        parts = [sparse.csr_array(X[i : i + _ROWS_AT_ONCE]) @ self.basis for i in range(0, X.shape[0], _ROWS_AT_ONCE)]
-        return replace(self.data, X=_joined(parts))
+        """Dense where that takes less memory. The product is taken in parts, as CSR would double a dense one."""
+        X, starts = self.data.X, range(0, len(self.data), _ROWS_AT_ONCE)
+        parts = (sparse.csr_array(X[start : start + _ROWS_AT_ONCE]) @ self.basis for start in starts)
+        first = next(parts)
+        if 2 * first.nnz < np.prod(first.shape):
+            stacked = sparse.vstack([part.sorted_indices() for part in (first, *parts)], format="csr")
+            return replace(self.data, X=stacked)
+        dense = np.empty((len(self.data), first.shape[1]), np.float32)
+        for start, part in zip(starts, chain([first], parts), strict=True):
+            dense[start : start + _ROWS_AT_ONCE] = part.toarray()
+        return replace(self.data, X=dense)
 
     def folded(self, network: Network) -> Network:
         """The same function of the encoder's features."""
@@ -63,25 +72,19 @@ class Ramps:
         for j, (start, n_knots) in enumerate(zip(starts, numbers.n_knots, strict=True)):
             yield sparse.coo_array([[1.0]])
             if n_knots:
-                counts, is_code = totals[start + 1 : start + 1 + n_knots], self.encoder.are_codes[j]
-                ramps = self.gain * _ramps(counts, min(n_knots, _CORNERS_OF_A_CODE if is_code else self.most_corners))
-                yield sparse.hstack([sparse.coo_array(ramps), sparse.eye_array(n_knots, n_knots if is_code else 0)])
+                yield self._block(totals[start + 1 : start + 1 + n_knots], self.encoder.are_codes[j])
             if numbers.flags_gaps[j]:
                 yield sparse.coo_array([[_GAP_GAIN]])
 
-
-def _ramps(counts: Doubles, n_corners: int) -> Doubles:
-    """Each ramp's height at each knot, less its mean over the rows. `counts` are the rows at each knot.
-
-    The more ramps, the lower each is, so that a column counts as much with any number of them.
-    """
-    corners = np.linspace(0, len(counts) - 1, n_corners).round()
-    heights = np.clip((np.arange(len(counts))[:, None] - corners[:-1]) / np.diff(corners), 0, 1)
-    return (heights - counts @ heights / (counts.sum() or 1)) / np.sqrt(n_corners - 1)
-
-
-def _joined(parts: list[sparse.csr_array]) -> Matrix:
-    """Dense where that takes less memory."""
-    if 2 * parts[0].nnz > np.prod(parts[0].shape):
-        return np.concatenate([parts.pop(0).toarray() for _ in range(len(parts))])
-    return sparse.vstack([part.sorted_indices() for part in parts], format="csr")
+    def _block(self, counts: Doubles, is_code: bool) -> sparse.coo_array:
+        """The height of one number's features at each of its knots. `counts` are the rows at those."""
+        n_knots = len(counts)
+        corners = np.linspace(
+            0, n_knots - 1, min(n_knots, _CORNERS_OF_A_CODE if is_code else self.most_corners)
+        ).round()
+        ramps = np.clip((np.arange(n_knots)[:, None] - corners[:-1]) / np.diff(corners), 0, 1)
+        if self.gain:  # the more ramps, the lower each is, so that a column counts as much with any number of them
+            heights = self.gain * (ramps - counts @ ramps / (counts.sum() or 1)) / np.sqrt(len(corners) - 1)
+        else:
+            heights = -np.diff(ramps, prepend=1, append=0)  # a hat is one ramp less the next
+        return sparse.hstack([sparse.coo_array(heights), sparse.eye_array(n_knots, n_knots if is_code else 0)])

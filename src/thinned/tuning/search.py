@@ -189,9 +189,9 @@ class _Search:
         self._default_costs, self._base = self._costs(defaults), defaults.lead[0].recipe
         self._may_blend = len(contenders) > 1
         self._space = Space(self._base, self._given, self._may_blend)
-        # What follows the search trains every recipe of the blend again.
-        share = self._plan.n_runs_afterwards(defaults.lead) / len(defaults.lead) * (2 if self._may_blend else 1)
-        self._seconds_afterwards = _SLACK * share * (time.monotonic() - began)
+        self._default_seconds = time.monotonic() - began
+        self._afterwards = self._plan.n_runs_afterwards(defaults.lead) / len(defaults.lead)  # times the blend's time
+        self._to_beat = [self._trial_cost(defaults.lead, fold) for fold in range(len(defaults.lead))]
         if not has_time:
             warnings.warn("the budget ran out before the default settings were trained: raise it", stacklevel=5)
         try:
@@ -201,7 +201,7 @@ class _Search:
             self._study = study_in_memory(self._study.study_name, self._trials)
             self._stopped.clear()
             self._search(defaults.lead, has_time)
-        self._seconds_kept = self._seconds_afterwards
+        self._seconds_kept = 0.0
         blend = self._chosen(contenders) or defaults
         self.best_score, self.default_score = (
             self._objective.shown(fmean(costs)) for costs in (self._costs(blend), self._default_costs)
@@ -235,6 +235,12 @@ class _Search:
     def _costs(self, blend: Blend) -> list[float]:
         return [self._objective.cost(self._plan, blend, fold) for fold in range(len(blend.lead))]
 
+    def _trial_cost(self, runs: list[Run], fold: int) -> float:
+        """A loss is taken before any recalibration, which needs all the folds."""
+        return (
+            self._objective.cost(self._plan, Blend.of([runs]), fold) if self._objective.name else runs[fold].best_loss
+        )
+
     def _read_trials(self) -> None:
         self._trials = self._study.get_trials(deepcopy=False)
 
@@ -267,7 +273,7 @@ class _Search:
             costs = []
             for fold, run in enumerate(runs):
                 train([run], n_threads, [self._watch_clock])
-                costs.append(self._objective.cost(self._plan, Blend.of([runs]), fold))
+                costs.append(self._trial_cost(runs, fold))
                 trial.report(fmean(costs), fold + 1)
                 if run is not runs[-1] and runs is not defaults and trial.should_prune():
                     raise optuna.TrialPruned
@@ -290,13 +296,16 @@ class _Search:
         return self._plan.runs(recipe, _FIRST_PART + trial.number if self._may_blend else 0)
 
     def _keep_time_for_refit(self) -> None:
-        """For training the best trial here, if it is another process's."""
+        """For the runs that follow the search, and for training the best trial here if it is another process's."""
         with self._lock:
             self._read_trials()
-            self._seconds_kept = self._seconds_afterwards
+            n_workers = min(self._n_threads, self._base.n_networks) if self._base.engine == "sparse" else 1
+            seconds = {trial.number: trial.user_attrs["seconds"] / n_workers for trial in self._ranked()}
+            self._seconds_kept = self._afterwards * (
+                self._default_seconds + sum(map(seconds.__getitem__, self._finished))
+            )
             if (best := self._best()) and best.number not in self._finished:
-                n_workers = min(self._n_threads, self._base.n_networks) if self._base.engine == "sparse" else 1
-                self._seconds_kept += _SLACK * best.user_attrs["seconds"] / n_workers
+                self._seconds_kept += _SLACK * seconds[best.number] * (1 + self._afterwards)
 
     def _ranked(self) -> list[FrozenTrial]:
         """The complete trials, the best first."""
@@ -307,7 +316,7 @@ class _Search:
         """The best trial. To stand alone, it must beat the defaults by two standard errors: some win by luck."""
 
         def is_assured(trial: FrozenTrial) -> bool:
-            gains = np.subtract(self._default_costs, trial.user_attrs["losses"])
+            gains = np.subtract(self._to_beat, trial.user_attrs["losses"])
             return gains.mean() > (2 * gains.std(ddof=1) / math.sqrt(len(gains)) if len(gains) > 1 else 0)
 
         trials = (trial for trial in self._ranked() if not trial.user_attrs.get("is_default"))
