@@ -78,7 +78,7 @@ def test_a_given_number_of_networks_or_a_given_net_is_no_blend(given):
 
 def test_every_recipe_obeys_what_is_given_and_adds_no_penalty_to_a_given_one():
     model = DropoutRegressor(dropout=0.3, weight_decay=0.0, max_iter=2, random_state=0).fit(X, y)
-    assert set(model.blend_.dropout) == {(0.3,) * 3}
+    assert set(model.blend_.dropout.explode()) == {0.3}
     assert not model.blend_[["l1", "l2", "weight_decay", "column_decay"]].to_numpy().any()
 
 

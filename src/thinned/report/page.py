@@ -40,7 +40,8 @@ def render(findings: Findings) -> str:
         classes=_classes(findings)[:_MOST_LISTED],
         columns=model.encoder_.describe(),
         most=_MOST_LISTED,
-        settings=model.recipe_.to_json(),
+        recipes=[recipe.to_json() for recipe in model.model_.recipes],
+        shares=model.model_.shares,
     )
 
 

@@ -12,13 +12,26 @@ from thinned.nets.activations import has_kernel
 from thinned.nets.convnet import ConvNet
 from thinned.settings.declarations import Settings
 from thinned.settings.recipe import Recipe
+from thinned.settings.styles import (
+    CONVOLUTIONS,
+    FEW_COLUMNS,
+    FEW_WEIGHTS,
+    NOISY,
+    NOISY_WORDS,
+    OWN,
+    PIXELS,
+    WIDE,
+    WORDS,
+    Style,
+)
 from thinned.settings.values import is_auto, is_list
 
 FEWEST_TO_VALIDATE = 30
 _MOST_FOR_FOLDS = 100_000
 _MOST_HELD_OUT = 20_000
 _MOST_FOR_RIDGE = 50_000  # inputs; l2 rules out lazy updates, which wider data needs
-_MOST_FOR_LASSO, _RIDGE_FOR_LASSO = 5_000, 5  # inputs; above that, l2 of this many times its strength
+_MOST_FOR_LASSO = 5_000  # inputs
+_RIDGE_FOR_LASSO = 5  # above that, l2 takes the place of l1, with this many times its strength
 _MOST_FOR_BLEND = 100_000  # inputs; every network has weights for each
 _MOST_RAMPS = 2**28  # in all the rows together: 1 GB
 _FEWEST_CORNERS = 4
@@ -69,63 +82,6 @@ class Problem(NamedTuple):
     has_other_columns: bool = False  # besides texts
 
 
-class _Style(NamedTuple):
-    hidden_layer_sizes: tuple[int, ...]
-    dropout: float
-    learning_rate: float
-    shrinkage: float  # learning rate × weight decay, summed over the run
-    epochs: int  # for up to 10,000 rows
-    fewest_steps: int
-    input_dropout: float = 0.0
-    most_decay: float = 0.2
-    ridge: float = 0.0  # l2 times the rows
-    lasso: float = 0.0  # l1 times the rows
-    column_shrinkage: float = 0.0  # column decay, summed over the run
-    ramp_gain: float = 0.0
-    most_knots: int = 32
-    averaging: float = 0.0
-    patience: float = 1.0  # as a share of the epochs
-    least_patience: int = 10
-
-    def for_regression(self) -> "_Style":
-        """Noise blurs a value more than it does a class."""
-        return self._replace(
-            dropout=round(self.dropout / 3, 2),
-            shrinkage=self.shrinkage / 2,
-            lasso=self.lasso / 5,
-            column_shrinkage=self.column_shrinkage / 4,
-            fewest_steps=3 * self.fewest_steps,
-            patience=1 / 3,
-        )
-
-
-_TABLE = _Style(
-    (128, 128, 128),
-    0.15,
-    0.008,
-    4.0,
-    40,
-    650,
-    most_decay=2.0,
-    ramp_gain=1.3,
-    most_knots=16,
-    averaging=0.7,
-    patience=0.2,
-    least_patience=6,
-)
-_FEW_WEIGHTS = _TABLE._replace(lasso=0.4, most_knots=56)
-_FEW_COLUMNS = _TABLE._replace(shrinkage=3.0, column_shrinkage=12.0, ramp_gain=1.9)
-_NOISY = _TABLE._replace(dropout=0.2, input_dropout=0.15, learning_rate=0.012, ramp_gain=0.0, patience=0.5)
-_WIDE = _TABLE._replace(
-    hidden_layer_sizes=(256, 256), dropout=0.2, learning_rate=0.014, shrinkage=1.5, ramp_gain=2.0, most_knots=8
-)
-_WORDS = _Style((128,), 0.3, 0.012, 0.0, 20, 400, input_dropout=0.1, ridge=0.026)
-_NOISY_WORDS = _Style((128,), 0.5, 0.004, 1.0, 25, 400, input_dropout=0.5, most_decay=2.5)
-_PIXELS = _Style((1024, 1024), 0.3, 0.0015, 1.0, 50, 1000, input_dropout=0.2)
-_OWN = _Style((256, 256), 0.1, 0.004, 1.0, 40, 1000, patience=1 / 3)
-_CONVOLUTIONS = _Style((), 0.2, 0.003, 1.0, 30, 200)
-
-
 def _validation(given: SettingValues, problem: Problem) -> SettingValues:
     if problem.n_splits:
         n_networks = given.get("n_networks", problem.n_splits)
@@ -151,21 +107,21 @@ def _has_own_net(given: SettingValues) -> bool:
     return any(given.get(name) is not None for name in ("hidden_layer_sizes", "network", "init"))
 
 
-def _styles(given: SettingValues, problem: Problem) -> list[_Style]:
+def _styles(given: SettingValues, problem: Problem) -> list[Style]:
     """Those to blend. Where there can be no blend, the first serves alone."""
     if given["network"] is not None:
-        return [_CONVOLUTIONS]
+        return [CONVOLUTIONS]
     if problem.kind == "pixels":
-        return [_PIXELS if problem.n_rows > 10_000 else _PIXELS._replace(hidden_layer_sizes=(512, 512))]
+        return [PIXELS if problem.n_rows > 10_000 else PIXELS._replace(hidden_layer_sizes=(512, 512))]
     if problem.n_outputs > _FEW_OUTPUTS:
-        tables = [_WIDE, _FEW_COLUMNS, _FEW_WEIGHTS]
+        tables = [WIDE, FEW_COLUMNS, FEW_WEIGHTS]
     else:
-        tables = [_FEW_WEIGHTS, _FEW_COLUMNS, _WIDE if problem.is_regression else _NOISY]
+        tables = [FEW_WEIGHTS, FEW_COLUMNS, WIDE if problem.is_regression else NOISY]
     tables = [style.for_regression() for style in tables] if problem.is_regression else tables
     if problem.kind == "words":
-        styles = [_WORDS, _NOISY_WORDS, tables[1]][: 3 if problem.has_other_columns else 2]
+        styles = [WORDS, NOISY_WORDS, tables[1]] if problem.has_other_columns else [WORDS, NOISY_WORDS]
     else:
-        styles = [_OWN] if _has_own_net(given) or problem.is_incremental or not problem.is_fresh else tables
+        styles = [OWN] if _has_own_net(given) or problem.is_incremental or not problem.is_fresh else tables
     validation = _validation(given, problem)
     has_folds = validation["early_stopping"] and validation["n_networks"] > 1
     is_left_open = "n_networks" not in given and not _has_own_net(given)
@@ -173,7 +129,7 @@ def _styles(given: SettingValues, problem: Problem) -> list[_Style]:
     return styles if has_folds and is_left_open and is_affordable else styles[:1]
 
 
-def _training(style: _Style, given: SettingValues, problem: Problem) -> SettingValues:
+def _training(style: Style, given: SettingValues, problem: Problem) -> SettingValues:
     n_rows, sizes = problem.n_rows, np.atleast_1d(given.get("hidden_layer_sizes", style.hidden_layer_sizes))
     largest_batch = 256 if problem.kind == "table" else 128
     batch_size = given.get("batch_size", min(max(2 ** round(math.log2(2 * n_rows**0.5)), 16), largest_batch))
@@ -208,7 +164,7 @@ def _training(style: _Style, given: SettingValues, problem: Problem) -> SettingV
     }
 
 
-def _penalties(style: _Style, given: SettingValues, problem: Problem, epoch_rate: float, epochs: int) -> SettingValues:
+def _penalties(style: Style, given: SettingValues, problem: Problem, epoch_rate: float, epochs: int) -> SettingValues:
     """`epoch_rate` is the learning rate, summed over an epoch. Decay adds up, so a longer run needs less of it."""
     penalties = dict.fromkeys(("weight_decay", "l2", "l1", "column_decay"), 0.0)
     if any(given.get(name) for name in _PENALTIES) or given["solver"] == "sgd" or problem.is_incremental:
