@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import signal
 import threading
 import zipfile
 
@@ -16,6 +17,7 @@ from thinned._support.threads import run_together
 
 def test_ctrl_c_ends_a_wait_for_other_threads_even_if_it_wakes_nobody():
     stopped, was_stopped = threading.Event(), []
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 
     def work():
         stopped.wait(0.2)  # until the caller waits

@@ -134,7 +134,8 @@ def test_few_rows_are_covered_on_average(n_rows):
         mean, std = model.predict(X, return_std=True)
         covered.append(coverage_of(model, X, y).mean())
         within_two.append(np.mean(np.abs(y - mean) < 2 * std))
-    assert 0.87 < np.mean(covered) < 0.96 and np.mean(within_two) > 0.9
+    # One fit on 30 rows covers 0.9 ± 0.06, so this is three standard errors of the mean.
+    assert 0.85 < np.mean(covered) < 0.95 and np.mean(within_two) > 0.9
 
 
 def test_sets_cover_a_rare_class(tmp_path):

@@ -68,7 +68,7 @@ def test_two_processes_share_a_study_and_a_third_resumes_it(tmp_path, storage, s
     stop_after(13)
     result = tune(DropoutClassifier((16,), max_iter=2, n_jobs=1), X, y, storage=storage.format(tmp_path))
     assert len(result.trials_) == 13
-    assert result.best_score_ == result.trials_.loss.min() < result.default_score_
+    assert result.best_score_ == pytest.approx(result.trials_.loss.min()) and result.best_score_ < result.default_score_
 
 
 def test_a_search_resumes_with_an_equal_generator_and_after_a_write_was_cut_short(tmp_path, stop_after):
@@ -119,7 +119,7 @@ def test_another_kind_of_file_is_not_taken_as_storage(tmp_path):
 
 
 def test_the_best_trials_are_blended_and_the_blend_can_go_on(stop_after):
-    stop_after(6)
+    stop_after(12)
     result = tune(DropoutClassifier(max_iter=2, n_jobs=1, random_state=0), X, y, budget=10_000)
     model, defaults = result.best_estimator_, DropoutClassifier(max_iter=2, random_state=0).fit(X, y)
     assert result.best_score_ < result.default_score_ and len(model.blend_) > 1

@@ -1,6 +1,7 @@
 """From the data that users give to the arrays that an engine trains on."""
 
 import warnings
+from collections.abc import Sized
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -139,7 +140,9 @@ def check_same_rows(n_inputs: int, n_answers: int, suffix: str = "") -> None:
 
 
 def _count_rows(data: "Inputs | Outputs") -> int:
-    return getattr(data, "shape", None)[0] if hasattr(data, "shape") else len(data)  # type: ignore[arg-type, index]
+    if shape := getattr(data, "shape", None):
+        return shape[0]
+    return len(data if isinstance(data, Sized) else np.asarray(data))
 
 
 def checked_weights(sample_weight: ArrayLike | None, n_rows: int) -> Doubles:
