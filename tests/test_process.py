@@ -3,9 +3,9 @@
 import _thread
 import os
 import shutil
+import signal
 import subprocess
 import sys
-import signal
 import threading
 import zipfile
 

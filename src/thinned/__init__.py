@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from thinned.estimators import DenoisingAutoencoder, DropoutClassifier, DropoutRegressor, load
     from thinned.nets.convnet import ConvNet
     from thinned.nets.network import Network
+    from thinned.nets.pretrained import Pretrained
     from thinned.report import diagnose
     from thinned.training import DivergenceError
     from thinned.tuning import tune
@@ -18,6 +19,7 @@ __all__ = [
     "DropoutClassifier",
     "DropoutRegressor",
     "Network",
+    "Pretrained",
     "diagnose",
     "load",
     "tune",
@@ -27,6 +29,7 @@ _HOMES = {
     "ConvNet": "nets.convnet",
     "DivergenceError": "training",
     "Network": "nets.network",
+    "Pretrained": "nets.pretrained",
     "diagnose": "report",
     "tune": "tuning",
 }

@@ -24,7 +24,7 @@ from thinned.cli.inputs import (
     read_options,
 )
 from thinned.cli.roles import assign_roles
-from thinned.cli.setting_options import as_options, asks_for_convolutions, given_settings
+from thinned.cli.setting_options import as_options, asks_for_convolutions, given_pretrained, given_settings
 from thinned.cli.task import infer_task, without_stray_fractions
 from thinned.data import DataWarning, read_dataset
 from thinned.data.columns.rules import Rules
@@ -95,18 +95,23 @@ def _prepare(options: argparse.Namespace) -> tuple[SupervisedEstimator, FileInpu
     image_shape = options.image_size and (3, options.image_size, options.image_size)
     if image_shape is not None and options.image_size < 1:
         raise ValueError(f"--image-size {options.image_size} is not allowed: use at least 1")
+    if (pretrained := given_pretrained(options)) and not image_shape:
+        from thinned.engines.pytorch.backbone import own_side
+
+        image_shape = (3, *[own_side(options.pretrained)] * 2)
     flatten = not asks_for_convolutions(options)
     data = read_dataset(options.data, options.target, options=reading, image_shape=image_shape, flatten=flatten)
     X, y = labelled(data, options.data)
-    if image_shape and X.shape[1:] != image_shape:
+    if image_shape and X.shape[1:] != image_shape and not pretrained:
         raise ValueError("--image-size is only for a folder of image files")
     has_own_labels = not hasattr(X, "columns")
     if has_own_labels and options.column:
         raise ValueError(f"{options.data} has no column names: leave out --column")
     if has_own_labels and options.target not in (None, ["y"]):
         warnings.warn(f"--target has no effect: {options.data} has labels of its own", stacklevel=1)
-    settings = given_settings(options, has_images=len(X.shape) > 2)
-    X = as_images(X) if "network" in settings else X
+    has_images = len(X.shape) > 2 or not flatten
+    X = as_images(X) if has_images else X
+    settings = given_settings(options, min(X.shape[2:]) if has_images else None)
 
     task, reason = options.task, "as asked"
     if task is None and (options.loss or options.quantile is not None):
@@ -174,6 +179,8 @@ def _train(
     say_table(columns, indent="  ")
     chosen = {name: getattr(model.recipe_, name) for name in _SHOWN}
     chosen |= {name: chosen[name][0] for name in ("dropout", "learning_rate_init") if len(set(chosen[name])) == 1}
+    if model.recipe_.augment:
+        chosen["augment"] = model.recipe_.augment
     if len(shares := model.model_.shares) > 1:
         listed = ", ".join(f"{share:.0%}" for share in shares)
         say(f"A blend of {len(shares)} recipes ({listed}), in {len(model.networks_)} networks. The first is shown.")

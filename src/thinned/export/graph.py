@@ -12,7 +12,9 @@ from thinned.export.builder import Builder
 from thinned.export.encoding import encode
 from thinned.export.intervals import intervals
 from thinned.model import Model
+from thinned.model.features import FeatureEncoder
 from thinned.model.targets import Classes, Values
+from thinned.nets.pretrained import Pretrained
 
 _MOST_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the nodes
 
@@ -22,6 +24,8 @@ def to_onnx(model: Model, path: PathLike, coverage: float | None = None) -> None
         raise ValueError("coverage is not allowed for a classifier: ONNX export gives only a regressor's intervals")
     if callable(model.recipe.network):
         raise ValueError("your own network cannot be exported here: pass to_torch() to torch.onnx.export")
+    if isinstance(model.recipe.network, Pretrained) or isinstance(model.encoder, FeatureEncoder):
+        raise ValueError("a pretrained net cannot be exported here: pass to_torch() to torch.onnx.export")
     size = sum(array.nbytes for net in model.networks for array in net.arrays().values())
     if (size := size if coverage is None else 2 * size) > _MOST_BYTES:  # the thinned nets have their own copy
         raise ValueError(f"the weights take {size / 1e9:.1f} GB, and an ONNX file holds 2.1")

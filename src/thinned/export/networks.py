@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from thinned._support.files import under
 from thinned._support.types import Floats
 from thinned.export.builder import Builder
 from thinned.model import Model
@@ -13,12 +14,15 @@ from thinned.nets.convnet import ConvNet
 from thinned.nets.losses import MOST_EXPONENT, Deviance, Loss
 from thinned.nets.network import Net
 
+_NORM_INPUTS = ("weight", "bias", "running_mean", "running_var")
+
 
 def outputs(
     node: Builder, network: Net, activation: str, x: str, shape: object = None, masks: Sequence[Floats] = ()
 ) -> str:
     """The last layer's sums. `masks` of shape (samples, 1, inputs), one for each layer, add an axis of samples."""
     convolutions = shape.convolutions() if isinstance(shape, ConvNet) else []
+    arrays = network.arrays() if convolutions else {}
     layers = list(zip(network.weights, network.biases, strict=True))
     for i, (weights, bias) in enumerate(layers):
         if i < len(convolutions):
@@ -27,6 +31,8 @@ def outputs(
             if window > 1:
                 pads = [(window - 1) // 2] * 2 + [window // 2] * 2
                 x = node("MaxPool", x, kernel_shape=[window] * 2, strides=[2, 2], pads=pads)
+            if norm := under(f"norms.{i}", arrays):
+                x = node("BatchNormalization", x, *(norm[name] for name in _NORM_INPUTS))
         elif masks:
             x = node("Add", node("MatMul", node("Mul", x, masks[i]), weights), bias)
         else:

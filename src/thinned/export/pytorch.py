@@ -3,7 +3,7 @@
 import copy
 from typing import Any
 
-import thinned.torch  # noqa: F401  (first, for its message when PyTorch is missing)
+import thinned.torch as tt  # first, for its message when PyTorch is missing
 
 # isort: split
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from thinned.engines.pytorch.stack import Stack
 from thinned.model import Model
+from thinned.model.features import FeatureEncoder
 from thinned.model.targets import Values
 from thinned.nets.losses import ClassLoss
 from thinned.nets.network import Network
@@ -31,11 +32,14 @@ class ModelModule(nn.Module):
         )
         self.register_buffer("shares", torch.tensor(model.network_shares)[:, None, None], persistent=False)
         self.loss = model.targets.loss
+        self.backbone = copy.deepcopy(model.encoder.backbone) if isinstance(model.encoder, FeatureEncoder) else None
         if isinstance(model.targets, Values):
             self.register_buffer("offset", torch.tensor(model.targets.offset, dtype=torch.float32))
             self.register_buffer("scale", torch.tensor(model.targets.scale, dtype=torch.float32))
 
     def forward(self, x: Tensor) -> Tensor:
+        if self.backbone is not None and x.ndim == 4:  # images, with pixels from 0 to 1
+            x = self.backbone(x)
         outputs = torch.stack([network(x) for network in self.networks])
         if not isinstance(self.loss, ClassLoss):
             return (self._average(outputs) * self.scale + self.offset).squeeze(1)
@@ -46,4 +50,4 @@ class ModelModule(nn.Module):
 
 
 def to_torch(model: Model) -> nn.Module:
-    return ModelModule(model).eval()
+    return tt.revert(ModelModule(model)).eval()

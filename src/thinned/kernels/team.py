@@ -23,7 +23,7 @@ from thinned.kernels.jit import routine
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 Counters = NDArray[np.int64]  # that a team shares: the next task, how many are done, and whether to give up
-_NEXT, _DONE, _ABORTED = 0, 16, 32  # their positions, each in a cache line of its own
+_NEXT, _DONE, ABORTED = 0, 16, 32  # their positions, each in a cache line of its own
 _SPINS = 200_000  # about 0.1 ms: longer than most tasks, far shorter than a time slice
 
 _yield_core = types.ExternalFunction("SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32())
@@ -56,7 +56,7 @@ def claim_task(counters: Counters, first: int, stop: int) -> int:
     meanwhile, the others go on without it.
     """
     spins = 0
-    while not _read(counters, _ABORTED):
+    while not _read(counters, ABORTED):
         task = _read(counters, _NEXT)
         if task >= stop:
             break
@@ -68,18 +68,22 @@ def claim_task(counters: Counters, first: int, stop: int) -> int:
     return -1
 
 
+def new_counters() -> Counters:
+    return np.zeros(ABORTED + 16, np.int64)
+
+
 def run_team(n_threads: int, work: Callable[[Counters, int], None]) -> None:
     """Call `work(counters, member)` on that many threads, the caller's included. One's error stops them all.
 
     The threads end with the call, which leaves nothing behind for a fork to break.
     """
-    counters = np.zeros(_ABORTED + 16, np.int64)
+    counters = new_counters()
     if n_threads == 1:
         work(counters, 0)
         return
 
     def abort() -> None:
-        counters[_ABORTED] = 1
+        counters[ABORTED] = 1
 
     own, *others = (partial(work, counters, member) for member in range(n_threads))
     run_together(others, here=own, stop=abort)
@@ -91,7 +95,7 @@ def share_out(n_threads: int, work: Callable[[Task], Result], tasks: Sequence[Ta
     tickets = itertools.count()
 
     def take_tasks(counters: Counters, member: int) -> None:
-        while not counters[_ABORTED] and (ticket := next(tickets)) < len(tasks):
+        while not counters[ABORTED] and (ticket := next(tickets)) < len(tasks):
             results[ticket] = work(tasks[ticket])
 
     run_team(n_threads, take_tasks)

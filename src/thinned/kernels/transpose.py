@@ -8,7 +8,7 @@ from thinned._support.types import Floats
 from thinned.kernels.intrinsics import Call, llvm_code
 from thinned.kernels.jit import routine
 from thinned.kernels.layout import BLOCK
-from thinned.kernels.vector import REGISTER, pointer, shuffle
+from thinned.kernels.vector import LINE, REGISTER, pointer, read_lanes, shuffle, write_lanes
 
 
 @llvm_code(returns=types.void)
@@ -23,13 +23,13 @@ def _transpose_square(call: Call, source: ir.Value, target: ir.Value, row: ir.Va
     for offset in range(REGISTER):
         wanted = builder.add(row, row.type(offset))
         index = [builder.select(builder.icmp_signed("<", wanted, height), wanted, row), column]
-        rows.append(builder.load(pointer(call, 0, index, REGISTER), align=4))
+        rows.append(read_lanes(call, 0, index, REGISTER))
     half = REGISTER // 2
     weaves = [[start + lane // 2 + lane % 2 * REGISTER for lane in range(REGISTER)] for start in (0, half)]
     for _ in range(half.bit_length()):
         rows = [shuffle(builder, rows[i], weave, rows[i + half]) for i in range(half) for weave in weaves]
     for offset, lanes in enumerate(rows):
-        builder.store(lanes, pointer(call, 1, [builder.add(column, column.type(offset)), row], REGISTER), align=4)
+        write_lanes(call, 1, [builder.add(column, column.type(offset)), row], lanes)
 
 
 @routine
@@ -38,9 +38,10 @@ def transpose(source: Floats, target: Floats, n_rows: int, n_columns: int) -> No
 
     Both counts are rounded up to whole registers. In place of a row that `source` lacks, another is repeated.
     """
-    for row in range(0, n_rows, REGISTER):
+    for first in range(0, n_rows, LINE):  # a line of the target is finished while it is in the cache
         for column in range(0, n_columns, REGISTER):
-            _transpose_square(source, target, row, column)
+            for row in range(first, min(first + LINE, n_rows), REGISTER):
+                _transpose_square(source, target, row, column)
 
 
 @llvm_code(returns=types.void)

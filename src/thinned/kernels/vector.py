@@ -102,6 +102,22 @@ def where_positive(call: Call, value: ir.Value, sign: ir.Value) -> ir.Value:
 
 
 @llvm_code(returns=_first_vector)
+def where_equal(call: Call, value: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
+    """`value` where a = b, and 0 elsewhere."""
+    value, a, b = _broadcast(call)
+    return call.builder.select(call.builder.fcmp_ordered("==", a, b), value, value.type(None))
+
+
+@llvm_code(returns=_first_vector)
+def where_beats(call: Call, new: ir.Value, old: ir.Value, then: ir.Value, otherwise: ir.Value) -> ir.Value:
+    """`then` where `new` is above `old` or is NaN, and `otherwise` elsewhere."""
+    builder = call.builder
+    new, old, then, otherwise = _broadcast(call)
+    beats = builder.or_(builder.fcmp_ordered(">", new, old), builder.fcmp_unordered("uno", new, new))
+    return builder.select(beats, then, otherwise)
+
+
+@llvm_code(returns=_first_vector)
 def flush(call: Call, value: ir.Value, limit: ir.Value) -> ir.Value:
     """0 where |value| ≤ limit, and `value` elsewhere."""
     value, limit = _broadcast(call)
@@ -201,15 +217,47 @@ def _index(call: Call) -> list[ir.Value]:
     return [call.context.cast(call.builder, value, kind, types.intp) for value, kind in pairs]
 
 
+def _with_lanes_of(value: ir.Value, element: ir.Type) -> ir.Type:
+    return ir.VectorType(element, value.type.count) if isinstance(value.type, ir.VectorType) else element
+
+
+def widened(builder: ir.IRBuilder, stored: ir.Value) -> ir.Value:
+    """A scalar or vector as float32. A uint16 holds a bfloat16, the upper half of a float32; a uint8 is a count."""
+    floats, words = _with_lanes_of(stored, ir.FloatType()), _with_lanes_of(stored, _i32)
+    if stored.type == _with_lanes_of(stored, ir.IntType(16)):
+        return builder.bitcast(builder.shl(builder.zext(stored, words), words(16)), floats)
+    return stored if stored.type == floats else builder.uitofp(stored, floats)
+
+
+def narrowed(builder: ir.IRBuilder, value: ir.Value, element: types.Type) -> ir.Value:
+    """The inverse of `widened`. A bfloat16 is rounded to nearest even."""
+    if element == types.uint16:
+        words = _with_lanes_of(value, _i32)
+        bits = builder.bitcast(value, words)
+        half = builder.add(words(0x7FFF), builder.and_(builder.lshr(bits, words(16)), words(1)))
+        bits = builder.select(builder.fcmp_unordered("uno", value, value), words(0x7FC00000), builder.add(bits, half))
+        return builder.trunc(builder.lshr(bits, words(16)), _with_lanes_of(value, ir.IntType(16)))
+    return builder.fptoui(value, _with_lanes_of(value, ir.IntType(8))) if element == types.uint8 else value
+
+
+def read_lanes(call: Call, argument: int, index: list[ir.Value], lanes: int) -> ir.Value:
+    return widened(call.builder, call.builder.load(pointer(call, argument, index, lanes), align=1))
+
+
+def write_lanes(call: Call, argument: int, index: list[ir.Value], vector: ir.Value) -> None:
+    stored = narrowed(call.builder, vector, call.signature.args[argument].dtype)
+    call.builder.store(stored, pointer(call, argument, index, vector.type.count), align=1)
+
+
 @llvm_code(returns=_first_vector)
 def load(call: Call, array: ir.Value, index: ir.Value, like: ir.Value) -> ir.Value:
     """The lanes that start at `array[index]`, as many as `like` has."""
-    return call.builder.load(pointer(call, 0, _index(call), like.type.count), align=4)
+    return read_lanes(call, 0, _index(call), like.type.count)
 
 
 @llvm_code(returns=types.void)
 def store(call: Call, array: ir.Value, index: ir.Value, vector: ir.Value) -> None:
-    call.builder.store(vector, pointer(call, 0, _index(call), vector.type.count), align=4)
+    write_lanes(call, 0, _index(call), vector)
 
 
 def _prefetcher(locality: int) -> Callable[..., None]:

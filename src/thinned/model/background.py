@@ -48,7 +48,7 @@ class Background:
     @classmethod
     def of(cls, X: Matrix, encoder: InputEncoder) -> "Background | None":
         """None for images, sequences and ids, which have no columns to explain by."""
-        if len(X.shape) > 2 or getattr(encoder, "id_type", None):
+        if len(getattr(encoder, "shape", ())) > 1 or getattr(encoder, "id_type", None):
             return None
         is_bag_of_words = sparse.issparse(X) and encoder.n_features > _MOST_SPARSE_COLUMNS
         size = (

@@ -86,6 +86,10 @@ class ArrayEncoder:
     def n_features(self) -> int:
         return self.shape[0]
 
+    @property
+    def encoded_shape(self) -> tuple[int, ...]:
+        return self.shape
+
     def transform(self, X: Any) -> Matrix:
         X = as_rows(X)
         if (names := column_names(X)) is not None and len(self.shape) == 1:
@@ -147,12 +151,12 @@ InputEncoder = Encoder | ArrayEncoder
 
 
 def input_shape(encoder: InputEncoder) -> tuple[int, ...]:
-    return encoder.shape if isinstance(encoder, ArrayEncoder) else (encoder.width,)
+    return encoder.encoded_shape if isinstance(encoder, ArrayEncoder) else (encoder.width,)
 
 
 def feature_columns(encoder: InputEncoder) -> np.ndarray:
     """The column of X that each encoded feature comes from."""
-    return np.arange(encoder.n_features) if isinstance(encoder, ArrayEncoder) else encoder.output_columns
+    return np.arange(encoder.encoded_shape[0]) if isinstance(encoder, ArrayEncoder) else encoder.output_columns
 
 
 def column_labels(encoder: InputEncoder) -> list[str]:

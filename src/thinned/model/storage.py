@@ -11,15 +11,16 @@ from thinned.data import Encoder
 from thinned.engines import net_from_arrays
 from thinned.model.background import Background
 from thinned.model.calibration import Calibration, LaterDates
+from thinned.model.features import FeatureEncoder
 from thinned.model.held_out import SeenRows
-from thinned.model.inputs import ArrayEncoder, input_shape
+from thinned.model.inputs import ArrayEncoder, InputEncoder, input_shape
 from thinned.model.model import HISTORY_COLUMNS, Model
 from thinned.model.targets import Classes, Values
-from thinned.nets.convnet import ConvNet
 from thinned.settings import Recipe, check
-from thinned.settings.recipe import completed
+from thinned.settings.recipe import completed, network_from_json
 
 _HAS_CLASSES = {"DropoutClassifier": True, "DropoutRegressor": False, "DenoisingAutoencoder": False}
+_ENCODERS: dict[str, type[InputEncoder]] = {"table": Encoder, "array": ArrayEncoder, "features": FeatureEncoder}
 _NOT_SAVED = {"init": None, "checkpoint": None, "cv": None}
 
 
@@ -69,7 +70,7 @@ def read_model(path: PathLike, network: Callable[..., object] | None = None) -> 
         if needs_network == (network is not None):
             model = _model_from(content, arrays, network)
             settings = {name: _setting_from_json(value) for name, value in content["settings"].items()}
-            settings |= _NOT_SAVED | {"network": model.recipe.network}
+            settings |= _NOT_SAVED | {"network": getattr(model.encoder, "described", model.recipe.network)}
             check(**settings)
             if _HAS_CLASSES[content["estimator"]] != isinstance(model.targets, Classes):
                 raise ValueError("the targets do not suit the estimator")
@@ -86,10 +87,9 @@ def read_model(path: PathLike, network: Callable[..., object] | None = None) -> 
 def _model_from(content: Json, arrays: Arrays, network: Callable[..., object] | None) -> Model:
     def recipe_from(stored: Json) -> Recipe:
         described = stored["network"]
-        return Recipe.build(completed(stored) | {"network": network or (described and ConvNet(**described))})
+        return Recipe.build(completed(stored) | {"network": network or (described and network_from_json(described))})
 
-    encoder_class = Encoder if content["encoder"]["kind"] == "table" else ArrayEncoder
-    encoder = encoder_class.from_state(content["encoder"], under("encoder", arrays))
+    encoder = _ENCODERS[content["encoder"]["kind"]].from_state(content["encoder"], under("encoder", arrays))
     targets = (Classes if "classes" in content["targets"] else Values).from_json(content["targets"])
     best_epochs = list(map(int, content["best_epochs"]))
     members = range(len(best_epochs))

@@ -25,6 +25,8 @@ class ConvNet:
         Units of each dense layer.
     stride : int or sequence of int, default=1
         Convolutions are padded, so that only their stride shrinks the image.
+    batch_norm : bool, default=False
+        Whether to normalise each convolution's channels over the batch, after its pooling.
 
     Examples
     --------
@@ -39,6 +41,7 @@ class ConvNet:
     pooling: int | Sequence[int] = 2
     dense: Sequence[int] = (256,)
     stride: int | Sequence[int] = 1
+    batch_norm: bool = False
 
     def __post_init__(self) -> None:
         for name in ("channels", "dense", "kernel", "pooling", "stride"):
@@ -49,6 +52,9 @@ class ConvNet:
             if not is_size and len(values) != len(self.channels):
                 raise ValueError(f"{name}={given!r} needs one number, or {len(self.channels)}: one per convolution")
             object.__setattr__(self, name, tuple(map(int, values)))
+        if self.batch_norm not in (True, False):
+            raise ValueError(f"batch_norm={self.batch_norm!r} is not allowed: use True or False")
+        object.__setattr__(self, "batch_norm", bool(self.batch_norm))
         if not self.channels:
             raise ValueError("channels=() is not allowed: a ConvNet has at least one convolution")
 

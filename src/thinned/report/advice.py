@@ -3,6 +3,7 @@
 import numpy as np
 
 from thinned.estimators import SupervisedEstimator
+from thinned.nets.convnet import ConvNet
 from thinned.settings import Recipe
 
 
@@ -12,6 +13,10 @@ def restrain(recipe: Recipe, is_regressor: bool) -> dict[str, object]:
     if recipe.dropout:
         higher = max(recipe.dropout) + 0.1 if is_regressor else max(max(recipe.dropout) + 0.15, 0.3)
         settings["dropout"] = round(min(higher, 0.8), 2)
+    if isinstance(recipe.network, ConvNet) and recipe.network.batch_norm and any(recipe.dropout):
+        settings["dropout"] = tuple(rate and settings["dropout"] for rate in recipe.dropout)  # none below the norms
+    if isinstance(recipe.network, ConvNet) and not (recipe.augment or is_regressor):
+        settings["augment"] = "shift"
     if not (is_regressor and recipe.dropout):
         settings["input_dropout"] = round(min(recipe.input_dropout + 0.1, 0.6), 2)
     settings["l2"] = float(f"{max(3 * recipe.l2, 3e-4):.2g}")

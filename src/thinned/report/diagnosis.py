@@ -185,7 +185,7 @@ def _sweep(
 ) -> pd.DataFrame:
     """Single nets that run to the end, so that neither averaging nor early stopping hides what the two do."""
     recipe, rows = model.recipe_, []
-    base = recipe.settings() | _UNREGULARIZED | _ONE_WHOLE_RUN
+    base = recipe.settings() | _UNREGULARIZED | _ONE_WHOLE_RUN | {"network": model.network}
     for rate in _SWEPT_RATES:
         for l2 in _SWEPT_L2:
             rates = {"dropout" if recipe.dropout else "input_dropout": rate}

@@ -12,6 +12,7 @@ from thinned.engines import net_from_arrays
 from thinned.estimators import SupervisedEstimator
 from thinned.estimators.base import NetworkEstimator
 from thinned.model import Model
+from thinned.nets.convnet import ConvNet
 from thinned.report.metrics import Evaluation, evaluate
 
 _MOST_ROWS, _MOST_IMAGES = 2000, 256
@@ -30,8 +31,8 @@ def sample_rows(X: Matrix) -> np.ndarray:
 
 def hidden_layers(model: Model, encoded: Matrix) -> list[HiddenLayer]:
     """Of its first network."""
-    if callable(model.recipe.network):
-        return []  # a user's module need not be a chain of layers
+    if not isinstance(model.recipe.network, ConvNet | None):
+        return []  # another's module need not be a chain of layers
     network: Any = model.networks[0]
     bare, sample, layers = replace(network, encode=None), encoded[sample_rows(encoded)], []
     for i, weights in enumerate(network.weights[:-1]):
@@ -99,7 +100,7 @@ def co_adaptation(model: SupervisedEstimator, X: Inputs, y: Outputs) -> float:
     float
         The rise in loss when a random half of the hidden units is removed and the others are doubled, as a share of
         a constant predictor's loss, averaged over ten halves. Near 0, any half of the net does the job of the whole.
-        NaN for a linear model or your own module.
+        NaN for a linear model, your own module or a pretrained net that learns.
 
     Examples
     --------
@@ -114,7 +115,7 @@ def co_adaptation(model: SupervisedEstimator, X: Inputs, y: Outputs) -> float:
 def reliance(evaluation: Evaluation, X: Matrix) -> float:
     model = evaluation.model.only(0)
     n_hidden = len(model.recipe.hidden_layer_sizes)
-    if not n_hidden or not evaluation.constant_loss:
+    if not n_hidden or not isinstance(model.recipe.network, ConvNet | None) or not evaluation.constant_loss:
         return math.nan
     halved = model.recipe.changed(input_dropout=0.0, dropout=(0.5,) * n_hidden, noise="bernoulli")
     network = net_from_arrays(halved, X.shape[1:], model.targets.n_outputs, model.networks[0].arrays())

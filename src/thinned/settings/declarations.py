@@ -12,6 +12,7 @@ from dataclasses import KW_ONLY, Field, dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from thinned.nets.convnet import ConvNet
+from thinned.nets.pretrained import Pretrained
 from thinned.settings.values import (
     ACTIVATION,
     AUTO,
@@ -59,11 +60,13 @@ _RATES = parsed_as_list(SHARE | SHARE.several("one for each hidden layer"), floa
 _PER_LAYER = STRENGTH.several("one for each layer (0 freezes a layer)")
 _NOT_ALL_ZERO = Allowed(_PER_LAYER.type_name, _PER_LAYER.words, lambda value: _PER_LAYER.accepts(value) and any(value))
 _LEARNING_RATES = parsed_as_list(POSITIVE | _NOT_ALL_ZERO, float)
+_AUGMENTATION = choice("shift", "flip")
+_AUGMENTATIONS = parsed_as_list(_AUGMENTATION | _AUGMENTATION.several("a list of them"), str.strip, always=True)
 _KNOTS = integer("0, or an integer from 2 to 1,000", lambda value: value == 0 or 2 <= value <= 1000)
 _BUILDER = Allowed(
     "callable",
     "a function (input_shape, n_outputs) -> nn.Module",
-    lambda value: callable(value) and value is not ConvNet and not hasattr(value, "_parameters"),
+    lambda value: callable(value) and value not in (ConvNet, Pretrained) and not hasattr(value, "_parameters"),
 )
 _DEVICE = Allowed(
     "str", "a device such as 'cpu' or 'cuda'", lambda value: isinstance(getattr(value, "type", value), str), str
@@ -145,10 +148,11 @@ class Settings:
         choice("constant", "linear", "cosine"),
         "How the learning rate falls over the run: constant, linear or cosine. ``partial_fit`` holds it constant.",
     )
-    warmup: float = setting(
-        0.0,
-        real("a share of the run, from 0 to 1", lambda value: 0 <= value <= 1),
+    warmup: float | Auto = setting(
+        "auto",
+        real("a share of the run, from 0 to 1", lambda value: 0 <= value <= 1) | AUTO,
         "Share of the run in which the learning rate first rises.",
+        before=0.0,
     )
     averaging: float | Auto = setting(
         "auto",
@@ -212,11 +216,21 @@ class Settings:
         **_ONLY_IN_PYTHON,
     )
     warm_start: bool = setting(False, FLAG, "Make ``fit`` go on from the last fit.", **_ONLY_IN_PYTHON)
-    network: "ConvNet | Callable[[tuple[int, ...], int], torch.nn.Module] | None" = setting(
+    network: "ConvNet | Pretrained | Callable[[tuple[int, ...], int], torch.nn.Module] | None" = setting(
         None,
-        instance("ConvNet", "a ConvNet", ConvNet) | _BUILDER | NONE,
+        instance("ConvNet", "a ConvNet", ConvNet)
+        | instance("Pretrained", "a Pretrained", Pretrained)
+        | _BUILDER
+        | NONE,
         "None is fully connected. A callable maps (input_shape, n_outputs) to a ``torch.nn.Module``.",
         has_option=False,
+    )
+    augment: Sequence[str] | str | None = setting(
+        "auto",
+        _AUGMENTATIONS | AUTO | NONE,
+        """Random changes to training images: shift, flip, both or none. A shift is of up to a twelfth of the side, and
+        a flip is from left to right. "auto" shifts for a classifier's ConvNet with ``batch_norm``, and never flips.""",
+        before=None,
     )
     engine: str = setting("auto", choice("auto", "sparse", "torch"), "What trains the net: sparse or torch.")
     device: "str | torch.device" = setting("cpu", _DEVICE, "A PyTorch device, such as cuda.")

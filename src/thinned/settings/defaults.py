@@ -10,14 +10,18 @@ import numpy as np
 from thinned._support.types import SettingValues
 from thinned.nets.activations import has_kernel
 from thinned.nets.convnet import ConvNet
+from thinned.nets.pretrained import Described
 from thinned.settings.declarations import Settings
 from thinned.settings.recipe import Recipe
 from thinned.settings.styles import (
     CONVOLUTIONS,
+    FEATURES,
     FEW_COLUMNS,
     FEW_WEIGHTS,
+    FINE_TUNING,
     NOISY,
     NOISY_WORDS,
+    NORMALISED,
     OWN,
     PIXELS,
     WIDE,
@@ -36,6 +40,7 @@ _MOST_FOR_BLEND = 100_000  # inputs; every network has weights for each
 _MOST_RAMPS = 2**28  # in all the rows together: 1 GB
 _FEWEST_CORNERS = 4
 _FEW_OUTPUTS = 3
+_FINE_TUNING_BATCH, _HEAD_RATE = 32, 20  # the new layer's learning rate, over that of the pretrained ones
 _MOST_L1, _MOST_COLUMN_DECAY = 2e-4, 0.7
 _PENALTIES = ("l2", "l1", "max_norm", "weight_decay", "column_decay")
 
@@ -66,7 +71,7 @@ class Problem(NamedTuple):
     """What the rules may know about the data and the call."""
 
     n_rows: int
-    kind: Literal["table", "pixels", "words"]
+    kind: Literal["table", "pixels", "words", "features"]
     is_regression: bool
     has_validation_set: bool = False
     is_incremental: bool = False
@@ -107,10 +112,18 @@ def _has_own_net(given: SettingValues) -> bool:
     return any(given.get(name) is not None for name in ("hidden_layer_sizes", "network", "init"))
 
 
+def _has_batch_norm(given: SettingValues) -> bool:
+    return isinstance(given["network"], ConvNet) and given["network"].batch_norm
+
+
 def _styles(given: SettingValues, problem: Problem) -> list[Style]:
     """Those to blend. Where there can be no blend, the first serves alone."""
+    if isinstance(given["network"], Described):
+        return [FINE_TUNING]
     if given["network"] is not None:
-        return [CONVOLUTIONS]
+        return [NORMALISED if _has_batch_norm(given) else CONVOLUTIONS]
+    if problem.kind == "features":
+        return [FEATURES.for_regression() if problem.is_regression else FEATURES]
     if problem.kind == "pixels":
         return [PIXELS if problem.n_rows > 10_000 else PIXELS._replace(hidden_layer_sizes=(512, 512))]
     if problem.n_outputs > _FEW_OUTPUTS:
@@ -132,6 +145,7 @@ def _styles(given: SettingValues, problem: Problem) -> list[Style]:
 def _training(style: Style, given: SettingValues, problem: Problem) -> SettingValues:
     n_rows, sizes = problem.n_rows, np.atleast_1d(given.get("hidden_layer_sizes", style.hidden_layer_sizes))
     largest_batch = 256 if problem.kind == "table" else 128
+    largest_batch = _FINE_TUNING_BATCH if style is FINE_TUNING else largest_batch
     batch_size = given.get("batch_size", min(max(2 ** round(math.log2(2 * n_rows**0.5)), 16), largest_batch))
     epoch_steps = math.ceil(n_rows / batch_size)
     epochs = max(style.epochs * min(10_000 / n_rows, 1) ** (1 / 3), min(style.fewest_steps / epoch_steps, 250), 5)
@@ -149,19 +163,31 @@ def _training(style: Style, given: SettingValues, problem: Problem) -> SettingVa
     ramp_gain = given.get("ramp_gain", style.ramp_gain if can_ramp and not is_literal else 0.0)
     knots = problem.knots if is_literal else min(problem.knots, style.most_knots)
     knots = min(knots, max(room, _FEWEST_CORNERS)) if ramp_gain else knots
-    return penalties | {
-        "hidden_layer_sizes": style.hidden_layer_sizes,
-        "activation": "relu",
-        "dropout": style.dropout,
-        "input_dropout": 0.0 if _has_own_net(given) else style.input_dropout,
-        "learning_rate_init": float(f"{rate:.2g}"),
-        "averaging": 0.0 if is_literal else round(min(style.averaging, epochs / 30), 2),  # a short run would lag
-        "batch_size": batch_size,
-        "knots": knots if sizes.size or given["network"] else 0,
-        "ramp_gain": ramp_gain,
-        "max_iter": epochs,
-        "n_iter_no_change": max(style.least_patience, int(epochs * style.patience)),
-    }
+    rate = float(f"{rate:.2g}")
+    rates: dict[str, object] = {"learning_rate_init": rate, "dropout": style.dropout}
+    if style is FINE_TUNING:
+        rate = rate / 100 if given["solver"] == "sgd" else rate
+        rates["learning_rate_init"] = rate, _HEAD_RATE * rate
+    elif _has_batch_norm(given):  # dropout below a normalisation would leave it with the wrong variance
+        n_convolutions = len(given["network"].channels)
+        rates["dropout"] = (0.0,) * (n_convolutions - 1) + (style.dropout,) * (len(given["network"].dense) + 1)
+    return (
+        penalties
+        | rates
+        | {
+            "hidden_layer_sizes": style.hidden_layer_sizes,
+            "activation": "relu",
+            "input_dropout": 0.0 if _has_own_net(given) else style.input_dropout,
+            "warmup": style.warmup,
+            "augment": "shift" if _has_batch_norm(given) and not problem.is_regression else None,
+            "averaging": 0.0 if is_literal else round(min(style.averaging, epochs / 30), 2),  # a short run would lag
+            "batch_size": batch_size,
+            "knots": knots if sizes.size or given["network"] else 0,
+            "ramp_gain": ramp_gain,
+            "max_iter": epochs,
+            "n_iter_no_change": max(style.least_patience, int(epochs * style.patience)),
+        }
+    )
 
 
 def _penalties(style: Style, given: SettingValues, problem: Problem, epoch_rate: float, epochs: int) -> SettingValues:
@@ -201,10 +227,13 @@ def _network(given: SettingValues, problem: Problem) -> SettingValues:
     if isinstance(network, ConvNet):
         chosen["hidden_layer_sizes"] = network.hidden_layer_sizes
     elif network is not None:
-        for name, neutral in (("hidden_layer_sizes", ()), ("activation", "relu")):
-            if not np.array_equal(given.get(name, neutral), neutral):
-                raise ValueError(f"{name}={given[name]!r} is not allowed with your own network, which decides it")
-        chosen["dropout"] = ()
+        is_pretrained = isinstance(network, Described)
+        decided = {"hidden_layer_sizes": (network.n_features,) if is_pretrained else (), "activation": "relu"}
+        for name, value in decided.items():
+            if not np.array_equal(given.get(name, value), value):
+                whose = "a pretrained net that learns" if is_pretrained else "your own network"
+                raise ValueError(f"{name}={given[name]!r} is not allowed with {whose}, which decides it")
+        chosen |= decided if is_pretrained else {"dropout": ()}
     return chosen
 
 
@@ -257,7 +286,7 @@ def candidates(settings: SettingValues, problem: Problem) -> list[Recipe]:
     shared = _validation(given, problem) | _network(given, problem) | given
     styles = _styles(given, problem)
     for name, extra in (("learning_rate_init", 1), ("dropout", 0)):  # a value for each layer tells the depth
-        if is_list(given.get(name)):
+        if is_list(given.get(name)) and given["network"] is None:
             depth = len(given[name]) - extra
             styles = [style._replace(hidden_layer_sizes=style.hidden_layer_sizes[:1] * depth) for style in styles]
     if not problem.is_fresh and shared.pop("ramp_gain", 0):

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, make_dataclass
 from typing import Any
 
 from thinned.nets.convnet import ConvNet
+from thinned.nets.pretrained import Described, Pretrained
 from thinned.settings.declarations import DECLARATIONS, check
 from thinned.settings.values import is_auto, is_list, is_numpy
 
@@ -42,6 +43,10 @@ class Recipe(_Fields):
         given["learning_rate_init"] = _for_each(
             "layer of weights", len(sizes) + 1, "learning_rate_init", given["learning_rate_init"]
         )
+        kinds = given["augment"]
+        given["augment"] = (
+            tuple(sorted({kinds} if isinstance(kinds, str) else set(() if kinds is None else kinds))) or None
+        )
         given["device"] = str(given["device"])
         return cls(**given)
 
@@ -62,6 +67,10 @@ class Recipe(_Fields):
         for name in ("averaging", "ramp_gain", "column_decay"):
             if self.network is not None and getattr(self, name):
                 raise ValueError(f"{name}={getattr(self, name)!r} is allowed only for a fully connected net")
+        if self.augment and self.network is None:
+            raise ValueError(f"augment={self.augment!r} is allowed only for images, with a `network` such as ConvNet()")
+        if isinstance(self.network, Pretrained) and self.scaling == "classic":
+            raise ValueError("scaling='classic' is not allowed for a pretrained net that learns")
         if isinstance(self.network, ConvNet) and self.hidden_layer_sizes != self.network.hidden_layer_sizes:
             raise ValueError(f"hidden_layer_sizes={self.hidden_layer_sizes} is not allowed with a ConvNet: use `dense`")
 
@@ -79,14 +88,21 @@ class Recipe(_Fields):
 
     def to_json(self) -> dict[str, Any]:
         """A user's own module is code, so only the fact that there is one is kept."""
-        network = asdict(self.network) if isinstance(self.network, ConvNet) else self.network and "module"
+        network = "module" if callable(self.network) else self.network and asdict(self.network)
         return self.settings() | {"network": network}
 
 
 def completed(stored: Mapping[str, object]) -> dict[str, Any]:
     """A stored recipe, with the settings that have been added since it was written."""
     older = {name: each.default if each.before is ... else each.before for name, each in DECLARATIONS.items()}
-    return {name: older[name] for name in _NAMES} | dict(stored)
+    recipe = {name: older[name] for name in _NAMES} | dict(stored)
+    if isinstance(recipe["network"], dict) and "channels" in recipe["network"]:
+        recipe["network"] = {"batch_norm": False} | recipe["network"]
+    return recipe
+
+
+def network_from_json(described: Mapping[str, Any]) -> ConvNet | Described:
+    return ConvNet(**described) if "channels" in described else Described(**described)
 
 
 def _for_each(layer: str, count: int, name: str, value: Any) -> tuple[float, ...]:

@@ -22,6 +22,7 @@ class Style(NamedTuple):
     averaging: float = 0.0
     patience: float = 1.0  # as a share of the epochs
     least_patience: int = 10
+    warmup: float = 0.0
 
     def for_regression(self) -> "Style":
         """Noise blurs a value more than it does a class."""
@@ -60,3 +61,6 @@ NOISY_WORDS = Style((128,), 0.5, 0.004, 1.0, 25, 400, input_dropout=0.5, most_de
 PIXELS = Style((1024, 1024), 0.3, 0.0015, 1.0, 50, 1000, input_dropout=0.2)
 OWN = Style((256, 256), 0.1, 0.004, 1.0, 40, 1000, patience=1 / 3)
 CONVOLUTIONS = Style((), 0.2, 0.003, 1.0, 30, 200)
+NORMALISED = Style((), 0.3, 0.004, 1.0, 30, 200, most_decay=0.5, warmup=0.15)  # convolutions with batch normalisation
+FEATURES = Style((256,), 0.5, 0.002, 1.0, 20, 300, input_dropout=0.3, most_decay=1.0)  # of a frozen pretrained net
+FINE_TUNING = Style((), 0.2, 1e-4, 0.01, 5, 100, most_decay=0.05, warmup=0.1)

@@ -11,7 +11,7 @@ from torch.autograd import forward_ad
 
 from thinned._support import distributed
 from thinned.torch.buffers import empty_like
-from thinned.torch.kernels import NoiseArguments, is_finite, multiply_by_noise
+from thinned.torch.kernels.noise import NoiseArguments, is_finite, multiply_by_noise
 
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 _ELEMENTS = {torch.float32: np.float32(0), torch.float64: np.float64(0), torch.bfloat16: np.uint16(0)}
@@ -39,7 +39,7 @@ def is_readable(x: Tensor) -> bool:
 
 def keyed_dropout(x: Tensor, shared_axes: tuple[int, ...], threshold: int, gain: float, gaussian: bool) -> Tensor:
     """Multiply a readable tensor by fresh noise that is constant along `shared_axes`."""
-    key, size, element = _keys.draw(), x.numel(), _ELEMENTS[x.dtype]
+    key, size, element = draw_key(), x.numel(), _ELEMENTS[x.dtype]
     if shared_axes or not x.is_contiguous():
         strides, outer, shared, inner = _layout(x, shared_axes)
         return _record(x, strides, (key, outer, shared, inner, threshold, gain, gaussian))
@@ -64,7 +64,7 @@ class _Keys(threading.local):
         return self.array.item() ^ distributed.rank()
 
 
-_keys = _Keys()
+draw_key = _Keys().draw
 
 
 def _layout(x: Tensor, shared_axes: tuple[int, ...]) -> tuple[Strides, int, int, int]:

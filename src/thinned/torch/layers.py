@@ -1,12 +1,8 @@
 """Dropout as modules."""
 
-from typing import TypeVar
-
 from torch import Tensor, nn
 
 from thinned.torch.functional import Axes, NoiseKind, Scaling, check_settings, dropout, resolve_axes
-
-AnyModule = TypeVar("AnyModule", bound=nn.Module)
 
 
 class Dropout(nn.Dropout):
@@ -136,32 +132,3 @@ class ChannelDropout(Dropout):
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, channel_axis={self.channel_axis}, batch_axis={self.batch_axis}"
-
-
-def accelerate(module: AnyModule) -> AnyModule:
-    """Turn every `torch.nn.Dropout` in `module` into a `Dropout`, in place.
-
-    Each layer stays the same object, with its rate, mode and hooks. Subclasses are left as they are.
-
-    Parameters
-    ----------
-    module : torch.nn.Module
-        The model to change.
-
-    Returns
-    -------
-    torch.nn.Module
-        `module` itself.
-
-    Examples
-    --------
-    >>> from torch import nn
-    >>> from thinned.torch import Dropout, accelerate
-    >>> model = accelerate(nn.Sequential(nn.Linear(4, 8), nn.Dropout(0.2)))
-    >>> type(model[1]) is Dropout
-    True
-    """
-    for layer in module.modules():
-        if type(layer) is nn.Dropout:
-            layer.__class__ = Dropout
-    return module

@@ -18,9 +18,11 @@ from thinned.data.columns.version_1 import Version1Rules
 from thinned.data.files.images import ImageFiles
 from thinned.data.table import as_rows, take_rows
 from thinned.engines import Examples
+from thinned.model.features import pixel_encoder
 from thinned.model.inputs import ArrayEncoder, InputEncoder, input_shape, is_table, most_knots
 from thinned.model.module_inputs import encoder_for_module
 from thinned.model.targets import Targets, Values
+from thinned.nets.pretrained import Pretrained
 from thinned.settings import Settings
 from thinned.training.starts import Init
 from thinned.training.tasks import Reconstruction, Task
@@ -81,6 +83,10 @@ class Encoding:
             encoder = inherited or self.fit_encoder(knots)
             width = input_shape(encoder)[0]
             return encoder, Values(np.zeros(width), np.ones(width))
+        if isinstance(settings.network, Pretrained):
+            if init or settings.column_types:
+                raise ValueError("init and column_types are not allowed with a pretrained net")
+            return pixel_encoder(self.data.X), self.task.fit_targets(self.data.y, standardize, init)
         if callable(settings.network) and not settings.column_types and not isinstance(self.rules, Version1Rules):
             targets = self.task.fit_targets(self.data.y, standardize, init)
             own = encoder_for_module(self.data.X, settings.network, targets.n_outputs, standardize)

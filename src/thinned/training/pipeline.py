@@ -12,9 +12,11 @@ from thinned.data import Encoder
 from thinned.data.columns.rules import Rules
 from thinned.data.columns.version_1 import Version1Rules
 from thinned.model import Model
+from thinned.nets.pretrained import Pretrained
 from thinned.settings import Recipe, Settings, check, values_of
 from thinned.settings.defaults import for_autoencoder, for_one_pass, may_use_ramps
 from thinned.training import version_1
+from thinned.training.backbones import with_backbone
 from thinned.training.blending import Blend
 from thinned.training.checkpoint import Checkpoint
 from thinned.training.copies import find_copies, source_columns
@@ -103,8 +105,10 @@ def _plan(task: Task, data: Data, settings: Settings, previous: Model | None, on
     else:
         encoder, targets = encoding.fit(init)
         seed = root_seed(settings.random_state)
+    if isinstance(settings.network, Pretrained) and not isinstance(task, Reconstruction):
+        encoder, values["network"] = with_backbone(encoder, settings.network, settings, previous)
     encoded = encoding.apply(encoder, targets)
-    is_own_encoder = not previous and not (init and encoder is init.encoder)
+    is_own_encoder = isinstance(encoder, Encoder) and not previous and not (init and encoder is init.encoder)
     encode_again = partial(encoding.again, targets) if is_own_encoder else None
 
     scheme = None if one_pass else given_scheme(task, given, rows, encoded, settings.cv)

@@ -16,6 +16,7 @@ from thinned.data import Encoder
 from thinned.engines import Examples
 from thinned.model import Model
 from thinned.model.calibration import feature_values
+from thinned.model.features import FeatureEncoder
 from thinned.model.held_out import SeenRows
 from thinned.model.inputs import feature_columns, knot_counts, most_knots
 from thinned.model.model import HISTORY_COLUMNS
@@ -96,6 +97,8 @@ class Plan:
             raise ValueError(
                 f"X has shape {training.X.shape}: reshape it to (rows, columns), or use network=ConvNet() for images"
             )
+        if recipe.augment and len(shape) not in (2, 3):
+            raise ValueError(f"augment={recipe.augment!r} needs images, but X has shape {training.X.shape}")
         if recipe.input_dropout and getattr(encoder, "id_type", None) == "float32":
             raise ValueError("input_dropout would rescale the ids that this network takes as floats: set it to 0")
         check_memory(recipe, shape, training.n_outputs, len(training))
@@ -300,8 +303,10 @@ class Plan:
         sizes = self.init.hidden_layer_sizes(self.targets.n_outputs, activation) if self.init.layers[0] else "auto"
         return {"hidden_layer_sizes": sizes, "activation": activation, "n_networks": len(self.init.layers)}
 
-    def _kind(self) -> Literal["table", "pixels", "words"]:
+    def _kind(self) -> Literal["table", "pixels", "words", "features"]:
         encoder, X = self.encoded.encoder, self.encoded.training.X
+        if isinstance(encoder, FeatureEncoder):
+            return "features"
         if len(X.shape) > 2:
             return "pixels"
         n_rows, width = X.shape

@@ -23,6 +23,14 @@ def find_device(name: str) -> torch.device:
         raise ValueError(f"device={name!r} is not available: {str(error).splitlines()[0]}") from None
 
 
+def device_or_cpu(name: str) -> torch.device:
+    """For a model that was trained on a GPU, and may be loaded where there is none."""
+    try:
+        return find_device(name)
+    except ValueError:
+        return CPU
+
+
 def has_bfloat16(device: torch.device) -> bool:
     """In hardware: emulated, it is slower than float32."""
     if device.type == "cpu":

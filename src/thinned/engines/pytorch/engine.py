@@ -15,10 +15,12 @@ from thinned._support.files import prefixed, under
 from thinned._support.seeds import derive_seed
 from thinned._support.types import Arrays, Doubles, Floats, Matrix, RowNumbers
 from thinned.engines.base import Examples
+from thinned.engines.pytorch.augmentation import augmented
 from thinned.engines.pytorch.devices import CPU, find_device, has_bfloat16, own_global_state, reseed, to_tensor
 from thinned.engines.pytorch.net import ModuleNet, batches, run_module, to_arrays, weight_layers
+from thinned.engines.pytorch.noise import Thinner
 from thinned.engines.pytorch.probes import output_parameters
-from thinned.engines.pytorch.stack import Stack, thinner
+from thinned.engines.pytorch.stack import Stack
 from thinned.nets.convnet import ConvNet
 from thinned.nets.network import Net, Network
 from thinned.settings import Recipe
@@ -97,9 +99,11 @@ class TorchEngine:
             n_own = share.stop - share.start
             # Rows of no weight make up at least two: every rank must step, and batch normalisation needs them.
             X, targets, weights = self._batch(data, torch.cat([batch[share], order[len(rows) + n_own :]]))
-            if not isinstance(self._module, Stack):
+            if recipe.augment:
+                X = augmented(X, recipe.augment, derive_seed(self._seed, "augment", self._step), share.start)
+            if not isinstance(recipe.network, ConvNet | None):  # it may have dropout of its own
                 reseed(self._device, derive_seed(self._seed, f"rank {distributed.rank()}", self._step))
-            thin = thinner(recipe, self._seed, self._step, share.start, self._is_classic)
+            thin = Thinner(recipe, self._seed, self._step, share.start, self._is_classic)
             with self._precision():
                 outputs = run_module(self._trained, X, thin)
             loss = (data.loss.torch_row_losses(outputs.float(), targets) * weights)[:n_own].sum()
@@ -185,7 +189,7 @@ class TorchEngine:
 
     def _make_optimizer(self, output_layers: list[str]) -> torch.optim.Optimizer:
         recipe, module = self._recipe, self._module
-        parts = module.layers if isinstance(module, Stack) else [module]
+        parts = module.parts() if isinstance(module, Stack) else [module]
         groups = [
             group | {"lr": rate, "peak_lr": rate}
             for part, rate in zip(parts, recipe.learning_rate_init, strict=True)
@@ -193,13 +197,14 @@ class TorchEngine:
             if group["params"]
         ]
         fused = self._device.type in ("cpu", "cuda")
+        is_ours = isinstance(recipe.network, ConvNet | None)
         optimizer: torch.optim.Optimizer
         if recipe.solver == "adam":
             optimizer = torch.optim.AdamW(groups, betas=(recipe.momentum, recipe.beta_2), fused=fused)
         else:  # SGD's own weight_decay is an L2 penalty, so ours goes under another name
             renamed = [group | {"decoupled": group["weight_decay"], "weight_decay": 0} for group in groups]
             # The fused step fails on a parameter whose first gradient comes later than the others'.
-            optimizer = torch.optim.SGD(renamed, momentum=recipe.momentum, fused=fused and isinstance(module, Stack))
+            optimizer = torch.optim.SGD(renamed, momentum=recipe.momentum, fused=fused and is_ours)
         if recipe.l2 or recipe.l1 or recipe.max_norm:
             tt.regularize(module, optimizer, recipe.l2, recipe.l1, recipe.max_norm, max_norm_exclude=output_layers)
         if recipe.solver == "sgd" and recipe.weight_decay:

@@ -1,4 +1,4 @@
-"""A fitted net that needs PyTorch: a ConvNet, or a user's own module."""
+"""A fitted net that needs PyTorch: a ConvNet, a pretrained net that learns, or a user's own module."""
 
 import copy
 import math
@@ -13,11 +13,14 @@ from torch import Tensor, nn
 from torch.nn.modules.conv import _ConvNd
 
 import thinned.torch as tt
+from thinned._support.files import under
 from thinned._support.types import Arrays, Floats, Inputs, Matrix
-from thinned.engines.pytorch.devices import CPU, find_device, own_global_state, reseed, to_tensor
+from thinned.engines.pytorch.devices import CPU, device_or_cpu, own_global_state, reseed, to_tensor
+from thinned.engines.pytorch.noise import Thinner
 from thinned.engines.pytorch.probes import building, sample_output
-from thinned.engines.pytorch.stack import Stack, Thinner, thinner
+from thinned.engines.pytorch.stack import Noise, Stack
 from thinned.nets.convnet import ConvNet
+from thinned.nets.pretrained import Described
 from thinned.settings import Recipe
 from thinned.torch.monte_carlo import keeps_statistics
 from thinned.torch.places import find_rates
@@ -29,7 +32,7 @@ def weight_layers(module: nn.Module) -> dict[str, nn.Linear | _ConvNd]:
     return {name: layer for name, layer in module.named_modules() if isinstance(layer, nn.Linear | _ConvNd)}
 
 
-def run_module(module: nn.Module, x: Tensor, thin: Thinner | None) -> Tensor:
+def run_module(module: nn.Module, x: Tensor, thin: Noise | None) -> Tensor:
     """A user's module gets the noise on its inputs; the rest of its dropout is its own."""
     if isinstance(getattr(module, "module", module), Stack):
         return module(x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x, thin)
@@ -91,6 +94,10 @@ class ModuleNet:
             stack = Stack.of_convnet(recipe.network, recipe.activation, input_shape, n_outputs).to_empty(device=CPU)
             stack.randomize(seed)
             return cls(stack.eval(), recipe)
+        if isinstance(recipe.network, Described):
+            from thinned.engines.pytorch.backbone import fetch
+
+            return cls(Stack.of_backbone(fetch(recipe.network)[1], recipe.network.n_features, n_outputs).eval(), recipe)
         with building(recipe.network, input_shape, n_outputs, seed) as module:
             frozen = _frozen_layers(module)
             found = tuple(sample_output(module.eval(), input_shape).shape)  # this also gives lazy layers their shapes
@@ -104,6 +111,11 @@ class ModuleNet:
     def from_arrays(cls, recipe: Recipe, input_shape: tuple[int, ...], n_outputs: int, arrays: Arrays) -> "ModuleNet":
         if isinstance(recipe.network, ConvNet):  # no memory is taken on the word of a file
             net = cls(Stack.of_convnet(recipe.network, recipe.activation, input_shape, n_outputs).eval(), recipe)
+        elif isinstance(recipe.network, Described):
+            from thinned.engines.pytorch.backbone import rebuild
+
+            backbone = rebuild(recipe.network, under("layers.0", arrays))
+            net = cls(Stack.of_backbone(backbone, recipe.network.n_features, n_outputs).eval(), recipe)
         else:
             net = cls.new(recipe, input_shape, n_outputs, 0)
         tensors = {name: torch.from_numpy(np.array(array)) for name, array in arrays.items()}
@@ -152,10 +164,7 @@ class ModuleNet:
 
     @cached_property
     def _device(self) -> torch.device:
-        try:
-            return find_device(self.recipe.device)
-        except ValueError:  # trained on a GPU, and loaded where there is none
-            return CPU
+        return device_or_cpu(self.recipe.device)
 
     @cached_property
     def _on_device(self) -> nn.Module:
@@ -164,7 +173,7 @@ class ModuleNet:
     @torch.no_grad()
     def _pass(self, module: nn.Module, X: Matrix, n_threads: int, seed: int | None) -> Floats:
         device = self._device
-        thin = None if seed is None else thinner(self.recipe, seed, step=0, first_example=None)
+        thin = None if seed is None else Thinner(self.recipe, seed, step=0, first_example=None)
         parts = []
         has_own_dropout = seed is not None and any(rate.value for rate in find_rates(module).values())
         with own_global_state(device, n_threads), tt.mc_dropout(module) if has_own_dropout else nullcontext():

@@ -9,14 +9,11 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from thinned.kernels.elementary import bits_from_float, float_from_bits
 from thinned.kernels.intrinsics import Call, llvm_code
-from thinned.kernels.jit import f32, inline, kernel
+from thinned.kernels.jit import f32, inline, kernel, u32
 from thinned.kernels.masks import noise_factor, subkey
+from thinned.torch.kernels.elements import Element, to_element, to_float
 
-u16 = np.uint16
-u32 = np.uint32
-Element = np.float32 | np.float64 | np.uint16 | float
 # key, outer, shared, inner, threshold, gain, gaussian. A named tuple takes as long to build as a small tensor to thin.
 NoiseArguments = tuple[int, int, int, int, int, float, bool]
 
@@ -24,14 +21,6 @@ NoiseArguments = tuple[int, int, int, int, int, float, bool]
 @llvm_code(returns=lambda address, element: types.CPointer(element))
 def _pointer(call: Call, address: ir.Value, element: ir.Value) -> ir.Value:
     return call.builder.inttoptr(address, call.context.get_value_type(call.signature.return_type))
-
-
-@inline
-def _widen(value: Element) -> Element:
-    """A bfloat16 arrives as uint16, and is the upper half of a float32."""
-    if isinstance(value, np.uint16):
-        return float_from_bits(np.int32(value) << 16)
-    return value
 
 
 @inline
@@ -43,11 +32,7 @@ def _times(value: Element, factor: f32, gain: float, gaussian: bool) -> Element:
     """
     if isinstance(value, np.float64):  # keeps every digit of the gain
         return value * (factor if gaussian else gain) if factor else math.copysign(0.0, value)
-    product = _widen(value) * factor if factor else math.copysign(f32(0), _widen(value))
-    if isinstance(value, np.uint16):  # rounded to nearest even
-        bits = u32(bits_from_float(product))
-        return u16(u32(bits + u32(0x7FFF) + ((bits >> u32(16)) & u32(1))) >> u32(16))
-    return product
+    return to_element(to_float(value) * factor if factor else math.copysign(f32(0), to_float(value)), value)
 
 
 @kernel
@@ -77,5 +62,5 @@ def is_finite(address: int, element: np.generic, size: int) -> bool:
     values = _pointer(address, element)
     finite = True
     for i in range(size):
-        finite &= np.isfinite(_widen(values[i]))
+        finite &= np.isfinite(to_float(values[i]))
     return finite

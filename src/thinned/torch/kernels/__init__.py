@@ -1,0 +1,1 @@
+"""The Numba kernels behind the PyTorch layers. They know arrays, not tensors."""
