@@ -1,13 +1,19 @@
-"""Check thinned.torch on pretrained models. Needs `transformers` and `timm`, and downloads the weights.
+"""Check thinned.torch on pretrained models. It downloads the weights.
 
-python benchmarks/real_models.py [distilbert] [bert] [gpt2] [resnet]
+Needs `transformers`, `timm`, `accelerate` and `lightning`.
+
+python benchmarks/real_models.py [distilbert] [bert] [gpt2] [resnet] [recipes]
 """
 
+import contextlib
 import copy
+import re
 import sys
+import tempfile
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -91,11 +97,24 @@ def check(subject: Subject) -> dict[str, bool]:
     return results
 
 
+def check_recipes() -> dict[str, bool]:
+    """The manual's examples for Lightning and the Trainer, which the tests leave out."""
+    page, names = (Path(__file__).parent.parent / "docs" / "pytorch.md").read_text("utf-8"), {"__name__": "example"}
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for example in re.findall(r"^```py(?:thon)?\n(.*?)^```", page, re.DOTALL | re.MULTILINE):
+            exec(example, names)
+    bounded, thinned = names["plain"][0].weight, names["bert"].pre_classifier.weight
+    return {
+        "max-norm acts under Lightning": bool(bounded.norm(dim=1).max() < 0.5001),
+        "L1 acts under the Trainer": bool((thinned == 0).any()),
+    }
+
+
 if __name__ == "__main__":
     torch.manual_seed(0)
     failed = False
-    for name in sys.argv[1:] or SUBJECTS:
-        for claim, holds in check(SUBJECTS[name]()).items():
+    for name in sys.argv[1:] or [*SUBJECTS, "recipes"]:
+        for claim, holds in (check_recipes() if name == "recipes" else check(SUBJECTS[name]())).items():
             print(f"{'ok    ' if holds else 'FAILED'} {name}: {claim}")
             failed |= not holds
     sys.exit(failed)

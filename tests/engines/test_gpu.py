@@ -5,10 +5,12 @@ import pytest
 import torch
 from torch import nn
 
+import thinned.torch as tt
 from tests.conftest import PLAIN, make_classes, make_values, run_python
 from tests.engines.test_torch_engine import SMALL_CONVNET, make_images
 from tests.oracle import LOSSES, assert_matches_reference, make_examples, make_recipe
-from thinned import DropoutClassifier, DropoutRegressor, load
+from tests.torch.test_skipping import small_net
+from thinned import ConvNet, DropoutClassifier, DropoutRegressor, load
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -66,3 +68,15 @@ def test_a_saved_optimiser_goes_on_as_if_unbroken(tmp_path):
     model.save(tmp_path / "model")
     resumed = load(tmp_path / "model").partial_fit(X, y)
     np.testing.assert_array_equal(resumed.predict_proba(X), model.partial_fit(X, y).predict_proba(X))
+
+
+def test_batch_normalisation_and_augmentation_learn():
+    X, y = make_images()
+    network = ConvNet((8, 8), dense=(), batch_norm=True)
+    model = DropoutClassifier(network=network, augment="shift", max_iter=25, device="cuda", random_state=0)
+    assert model.fit(X, y).score(X, y) > 0.8
+
+
+def test_an_accelerated_model_is_pytorchs_own():
+    plain, x = small_net().cuda(), torch.randn(64, 3, 8, 8, device="cuda")
+    assert torch.equal(tt.accelerate(small_net()).cuda()(x), plain(x))

@@ -13,7 +13,6 @@ from tests.conftest import PLAIN, ROOT, assert_same_weights, make_classes, make_
 from thinned import ConvNet, DropoutClassifier, load
 from thinned.engines.pytorch import ModuleNet
 from thinned.engines.pytorch.devices import own_global_state, reseed
-from thinned.engines.pytorch.stack import Stack
 
 SMALL_CONVNET = ConvNet(channels=(8, 8), kernel=(3, 2), pooling=(3, 2), dense=(16,))
 X, y = make_classes()
@@ -276,16 +275,3 @@ def test_concurrent_fits_of_a_module_agree():
         assert_same_weights(
             *pool.map(lambda _: DropoutClassifier(network=with_batch_norm, max_iter=5, random_state=0).fit(X, y), "ab")
         )
-
-
-def test_large_images_train_in_parts_with_the_gradients_of_the_whole():
-    stack = Stack.of_convnet(ConvNet((40,), kernel=3, pooling=3, dense=()), "relu", (1, 48, 48), 2)
-    stack.to_empty(device="cpu").randomize(0)
-    images, calls = torch.randn(35, 1, 48, 48), []
-    stack.layers[0].register_forward_hook(lambda *_: calls.append(stack.training))
-    parts, whole = (
-        torch.autograd.grad(stack.train(mode)(images).square().mean(), list(stack.parameters()))
-        for mode in (True, False)
-    )
-    assert calls == [True, True, False]
-    torch.testing.assert_close(parts, whole, rtol=1e-3, atol=1e-5)

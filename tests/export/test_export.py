@@ -37,6 +37,7 @@ def run_onnx(model, data):
         (PLAIN | {"activation": "maxout"}, X, y > 0),
         (PLAIN | {"hidden_layer_sizes": ()}, X, y),
         ({"network": SMALL_CONVNET, "max_iter": 3}, *make_images()),
+        ({"network": ConvNet((4, 6), dense=(), batch_norm=True), "max_iter": 3}, *make_images()),
         (
             {"network": ConvNet((4, 4), 5, (1, 2), (), stride=(2, 1)), "activation": "maxout", "max_iter": 3},
             *make_images(),
