@@ -37,14 +37,16 @@ def check_features(model: object, images: np.ndarray) -> None:
 
     encoder = model.encoder_
     name, side = encoder.described.name, encoder.described.size
-    theirs = AutoModelForImageClassification.from_pretrained(name, num_labels=0, ignore_mismatched_sizes=True)
+    theirs, seen = AutoModelForImageClassification.from_pretrained(name), []
+    *_, last = (layer for layer in theirs.modules() if isinstance(layer, torch.nn.Linear))
+    last.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
     processor = AutoImageProcessor.from_pretrained(name)
     if name.startswith("timm/"):  # it would first enlarge the image, and then cut a margin off
         processor.val_transforms.transforms = processor.val_transforms.transforms[2:]
     options = {} if name.startswith("timm/") else {"do_resize": False, "do_center_crop": False}
     pictures = [Image.fromarray(image.transpose(1, 2, 0)).resize((side, side)) for image in images]
-    expected = theirs(**processor(pictures, return_tensors="pt", **options)).logits
-    likeness = torch.cosine_similarity(expected, torch.from_numpy(encoder.transform(images)))
+    theirs(**processor(pictures, return_tensors="pt", **options))
+    likeness = torch.cosine_similarity(seen[0], torch.from_numpy(encoder.transform(images)))
     assert likeness.min() > 0.999, likeness
 
 

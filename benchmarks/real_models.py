@@ -29,6 +29,7 @@ class Subject(NamedTuple):
     reference_decayed: set[str]  # what the model's own library would decay
     bounded: str  # one hidden layer's weight...
     incoming_axes: tuple[int, ...]  # ...and the axes of one of its units
+    every_rate: tuple[str, ...] = ("*",)  # patterns; stochastic depth must be named
 
 
 def text_model(name: str, bounded: str, incoming_axis: int) -> Subject:
@@ -50,7 +51,8 @@ def image_model() -> Subject:
         tensor for group in param_groups_weight_decay(model) if group["weight_decay"] for tensor in group["params"]
     }
     decayed = {name for name, tensor in model.named_parameters() if tensor in weights}
-    return Subject(model, torch.randn(1, 3, 96, 96), lambda output: output, decayed, "layer4.0.conv1.weight", (1, 2, 3))
+    x, rates = torch.randn(1, 3, 96, 96), ("*", "*.drop_path")
+    return Subject(model, x, lambda output: output, decayed, "layer4.0.conv1.weight", (1, 2, 3), rates)
 
 
 SUBJECTS = {
@@ -92,7 +94,7 @@ def check(subject: Subject) -> dict[str, bool]:
     results["L1 makes exact zeros"] = bool((weight == 0).any())
 
     results["training passes differ"] = not torch.equal(predict(), predict())
-    kinds = Counter(name.rsplit(".", 1)[-1] for name in tt.set_dropout(model, 0))
+    kinds = Counter(name.rsplit(".", 1)[-1] for name in tt.set_dropout(model, 0, subject.every_rate))
     results[f"training passes agree at rate 0 for {dict(kinds)}"] = torch.equal(predict(), predict())
     return results
 

@@ -1,6 +1,7 @@
 """Batch normalisation and augmentation."""
 
 import numpy as np
+import optuna
 import pytest
 import torch
 from PIL import Image
@@ -15,6 +16,7 @@ from thinned.engines.pytorch.augmentation import augmented
 from thinned.engines.pytorch.noise import Thinner
 from thinned.engines.pytorch.stack import Stack
 from thinned.training.run import Run
+from thinned.tuning.space import Space
 
 NET = ConvNet((16, 16), pooling=(3, 2), dense=(8,), batch_norm=True)
 X, y = make_images()
@@ -82,6 +84,18 @@ def test_the_fused_passes_give_the_gradients_of_float64_on_the_same_masks(monkey
 
     torch.testing.assert_close(gradients(torch.float32), gradients(torch.float64), rtol=1e-3, atol=1e-5)
     assert (ran.count("pool"), ran.count("rectify"), ran.count("correlate")) == (2, 3, 2)
+
+
+def test_a_net_learns_in_bfloat16(monkeypatch):
+    ran = force_kernels(monkeypatch)
+    monkeypatch.setattr(engine, "has_bfloat16", lambda device: True)
+    assert DropoutClassifier(network=NET, max_iter=12, random_state=0).fit(X, y).score(X, y) > 0.9 and "pool" in ran
+
+
+def test_a_search_keeps_dropout_away_from_the_normalised_layers():
+    model = DropoutClassifier(network=NET, max_iter=1).fit(X, y)
+    tried = Space(model.recipe_, model.get_params(), for_blend=False).recipe(optuna.create_study().ask())
+    assert tried.dropout[0] == 0 < tried.dropout[1] == tried.dropout[2]
 
 
 def test_augmentation_needs_images_and_known_names():

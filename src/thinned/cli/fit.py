@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from thinned import DropoutClassifier, DropoutRegressor
+from thinned import ConvNet, DropoutClassifier, DropoutRegressor
 from thinned._support import distributed
 from thinned._support.files import is_standard_output, is_stream
 from thinned.cli.assessment import assess
@@ -179,6 +179,10 @@ def _train(
     say_table(columns, indent="  ")
     chosen = {name: getattr(model.recipe_, name) for name in _SHOWN}
     chosen |= {name: chosen[name][0] for name in ("dropout", "learning_rate_init") if len(set(chosen[name])) == 1}
+    if isinstance(net := model.recipe_.network, ConvNet):
+        chosen |= {"hidden_layer_sizes": net.dense}
+        normalised = ", with batch normalisation" if net.batch_norm else ""
+        say(f"Convolutions of {', '.join(map(str, net.channels))} channels{normalised}.")
     if model.recipe_.augment:
         chosen["augment"] = model.recipe_.augment
     if len(shares := model.model_.shares) > 1:

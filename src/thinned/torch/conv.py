@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from thinned.torch.buffers import empty_like
 from thinned.torch.costs import cost_to_beat, density, is_large, skipping_cost
-from thinned.torch.kernels.convolution import convolve
+from thinned.torch.kernels.convolution import FEWEST_ROWS, convolve
 from thinned.torch.kernels.correlation import correlate
 from thinned.torch.memory import (
     as_array,
@@ -89,14 +89,16 @@ def _layout_cost(x: Tensor, weight: Tensor) -> float:
 def _convolving_cost(x: Tensor, share: float, weight: Tensor) -> float:
     """`weight` is (outputs, inputs, height, width), for a convolution of x."""
     (n_outputs, n_inputs, height, width), n_pixels = weight.shape, x.numel() // x.shape[1]
-    cost = skipping_cost(share, n_pixels, n_inputs * width, n_outputs * height, _PACKING) + _layout_cost(x, weight)
+    n_tasks = len(x) * max(x.shape[2] // FEWEST_ROWS, 1)
+    cost = skipping_cost(share, n_pixels, n_inputs * width, n_outputs * height, _PACKING, n_tasks)
     is_fresh = n_pixels * n_outputs * x.itemsize >= _ALWAYS_FRESH  # PyTorch's output is; ours is recycled
-    return cost - (_PAGE_FAULT / (n_inputs * height * width) if is_fresh else 0)
+    return cost + _layout_cost(x, weight) - (_PAGE_FAULT / (n_inputs * height * width) if is_fresh else 0)
 
 
 def _correlating_cost(sparse: Tensor, share: float, weight: Tensor) -> float:
     n_listed, n_pixels = sparse.shape[1], sparse.numel() // sparse.shape[1]
-    cost = skipping_cost(share, n_listed, n_pixels, weight.numel() // n_listed, _COPYING_LINES)
+    n_lines = n_pixels // sparse.shape[3]
+    cost = skipping_cost(share, n_listed, n_pixels, weight.numel() // n_listed, _COPYING_LINES, n_lines)
     return cost + _PACKING * torch.get_num_threads() / n_pixels + _layout_cost(sparse, weight)
 
 

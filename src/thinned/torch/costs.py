@@ -32,10 +32,10 @@ def is_large(n_multiply_adds: int) -> bool:
     return n_multiply_adds >= _SMALLEST_LAYER * torch.get_num_threads()
 
 
-def skipping_cost(density: float, n_rows: int, n_terms: int, n_lanes: int, copying: float) -> float:
+def skipping_cost(density: float, n_rows: int, n_terms: int, n_lanes: int, copying: float, n_tasks: int) -> float:
     """Of a product of shape (rows, terms) × (terms, lanes), where copying the right factor costs that many rows."""
     spare_lanes = ceil_div(n_lanes, TILE) * TILE / n_lanes
-    work = spare_lanes * (_LISTED_TERM * density + _LISTING + copying / n_rows) / thread_count()
+    work = spare_lanes * (_LISTED_TERM * density + _LISTING + copying / n_rows) / min(thread_count(), n_tasks)
     return (work + _CALL / math.prod((n_rows, n_terms, n_lanes))) * torch.get_num_threads()
 
 

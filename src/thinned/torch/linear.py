@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from thinned.torch.costs import cost_to_beat, density, is_large, skipping_cost
-from thinned.torch.kernels.product import Matrix, multiply
+from thinned.torch.kernels.product import Matrix, most_tasks, multiply
 from thinned.torch.memory import as_array, as_bias, empty_contiguous, is_plain_backward, product_type
 
 _COPYING = 10  # rows of a product that cost as much as copying its right factor
@@ -47,6 +47,10 @@ class Linear(nn.Linear):
         return _Linear.apply(input.to(dtype).contiguous(), weight, bias)
 
 
+def _cost(share: float, n_rows: int, n_terms: int, n_columns: int) -> float:
+    return skipping_cost(share, n_rows, n_terms, n_columns, _COPYING, most_tasks(n_rows, n_terms, n_columns))
+
+
 def _matrix(x: Tensor) -> Matrix:
     return Matrix(as_array(x).reshape(-1, x.shape[-1]))
 
@@ -57,7 +61,7 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         (n_outputs, n_inputs), ctx.density = weight.shape, density(x)
-        if skipping_cost(ctx.density, x.numel() // n_inputs, n_inputs, n_outputs, _COPYING) >= cost_to_beat(x.dtype):
+        if _cost(ctx.density, x.numel() // n_inputs, n_inputs, n_outputs) >= cost_to_beat(x.dtype):
             cast = weight.to(x.dtype)
             ctx.save_for_backward(x, weight, cast)
             return F.linear(x, cast, bias).detach()  # a view could not be changed in place
@@ -83,7 +87,7 @@ class _Linear(torch.autograd.Function):
 
 def _input_gradient(deltas: Tensor, share: float, weight: Tensor, x: Tensor) -> Tensor:
     n_outputs, n_inputs = weight.shape
-    if skipping_cost(share, len(deltas), n_outputs, n_inputs, _COPYING) >= cost_to_beat(x.dtype):
+    if _cost(share, len(deltas), n_outputs, n_inputs) >= cost_to_beat(x.dtype):
         return (deltas @ weight.to(x.dtype)).view(x.shape)
     out = empty_contiguous(x.shape, x.dtype)
     multiply(_matrix(deltas), _matrix(weight.contiguous()), as_bias(None, n_inputs), _matrix(out), share)
@@ -93,8 +97,8 @@ def _input_gradient(deltas: Tensor, share: float, weight: Tensor, x: Tensor) -> 
 def _weight_gradient(deltas: Tensor, share: float, x: Tensor, x_share: float, weight: Tensor) -> Tensor:
     """deltasᵀ x, by the zeros of whichever factor saves more."""
     (n_outputs, n_inputs), n_rows = weight.shape, len(deltas)
-    by_deltas = skipping_cost(share, n_outputs, n_rows, n_inputs, _COPYING)
-    by_inputs = skipping_cost(x_share, n_inputs, n_rows, n_outputs, _COPYING) + _TRANSPOSING / n_rows
+    by_deltas = _cost(share, n_outputs, n_rows, n_inputs)
+    by_inputs = _cost(x_share, n_inputs, n_rows, n_outputs) + _TRANSPOSING / n_rows
     if min(by_deltas, by_inputs) >= cost_to_beat(x.dtype):
         return deltas.T @ x.view(n_rows, n_inputs)
     out = empty_contiguous(weight.shape, weight.dtype)

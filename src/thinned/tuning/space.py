@@ -67,6 +67,9 @@ class Space:
         if "hidden_layer_sizes" in drawn:
             width = _WIDTH_STEP * math.ceil(drawn["hidden_layer_sizes"] / _WIDTH_STEP)
             drawn["hidden_layer_sizes"] = (width,) * len(self._base.hidden_layer_sizes)
+        for name in drawn.keys() & {"dropout", "learning_rate_init"}:
+            if len(set(by_layer := getattr(self._base, name))) > 1:  # the layers keep their proportions
+                drawn[name] = tuple(drawn[name] * value / max(by_layer) for value in by_layer)
         if "knots" in drawn:
             drawn["knots"] = round(drawn["knots"])
         if "max_iter" in drawn:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,8 @@ class Backbone(nn.Module):
         if side != self.size:
             images = F.interpolate(images, self.size, mode="bicubic", antialias=True).clamp(0, 1)
         layout = torch.channels_last if self.is_convolutional else torch.contiguous_format
-        features = self.model(((images - self.mean) / self.std).contiguous(memory_format=layout)).logits.flatten(1)
+        outputs = self.model(((images - self.mean) / self.std).contiguous(memory_format=layout))
+        features = outputs["logits" if "logits" in outputs else "pooler_output"].flatten(1)
         return F.rms_norm(features, features.shape[1:])
 
     @contextmanager
@@ -82,6 +84,8 @@ def own_side(name: str) -> int:
 
 
 def _config_of(name: str) -> Json:
+    if name.startswith((".", "/")) and not (Path(name) / "config.json").is_file():
+        raise ValueError("there is no such folder, or it has no config.json")
     return _harmless(transformers.PretrainedConfig.get_config_dict(name)[0])
 
 
@@ -100,8 +104,11 @@ def _checked(described: Described, source: str | None, **options: Any) -> tuple[
     if not 0 < (described.size or 0) <= _LARGEST_SIDE:
         raise ValueError(f"its images would have a side of {described.size}")
     settings = dict(described.config)
-    config = transformers.CONFIG_MAPPING[settings.pop("model_type")].from_dict(settings, num_labels=0)
-    kind = transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING[type(config)]
+    if (model_type := settings.pop("model_type")) == "timm_wrapper":
+        config, kind = transformers.TimmWrapperConfig(**settings), transformers.TimmWrapperModel
+    else:
+        config = transformers.CONFIG_MAPPING[model_type].from_dict(settings, num_labels=0)
+        kind = transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING[type(config)]
     with own_global_state(CPU, torch.get_num_threads()), CPU, torch.inference_mode(False):
         model, report = (kind[0] if isinstance(kind, tuple) else kind).from_pretrained(
             source, config=config, dtype=torch.float32, output_loading_info=True, **options
@@ -130,6 +137,8 @@ def _harmless(config: Json) -> Json:
         is_numeric = all(np.asarray(value).dtype.kind in "biuf" for value in arguments.values())
         if not (str(config.get("architecture")).isidentifier() and is_numeric and "pretrained" not in arguments):
             raise ValueError("its timm architecture or arguments name something to load")
+        if not transformers.utils.is_timm_available():
+            raise ValueError("it needs timm: pip install timm, with a torchvision that matches your build of PyTorch")
         return config | {"model_type": "timm_wrapper"}
     if config.get("model_type") not in _KNOWN:
         raise ValueError(f"its type, {config.get('model_type')!r}, is not an image model that transformers defines")

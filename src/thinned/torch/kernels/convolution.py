@@ -23,7 +23,7 @@ from thinned.torch.kernels.openmp import parallel, tasks, thread_count
 from thinned.torch.kernels.scratch import empty_lists, scratch
 
 _PIXELS = 256  # of a task, at least: enough to repay fetching the weights
-_FEWEST_ROWS = 32  # of a band, since the lines at its edges are gone through twice
+FEWEST_ROWS = 32  # of a band, since the lines at its edges are gone through twice
 
 
 class _Plan(NamedTuple):
@@ -48,7 +48,7 @@ def convolve(
     table = scratch(tiles.ceil_div(height * n_outputs, TILE), n_blocks, width * block * TILE)
     _pack(n_threads, weights, block, table)
 
-    n_rows = min(out.shape[1], max(_FEWEST_ROWS, _PIXELS // out.shape[2]))
+    n_rows = min(out.shape[1], max(FEWEST_ROWS, _PIXELS // out.shape[2]))
     n_images = max(min(_PIXELS // (n_rows * out.shape[2]), len(images) // n_threads), 1)
     # An odd number of cache lines keeps the columns out of each other's places in the cache.
     column = LINE * (tiles.ceil_div((n_rows + 2 * height - 2) * n_outputs + TILE, LINE) | 1)

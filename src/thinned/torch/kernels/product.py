@@ -43,6 +43,15 @@ class _Plan(NamedTuple):
     n_chunks: int  # for each task that multiplies
 
 
+def _rows_at_once(n_terms: int) -> int:
+    return max(MOST_LISTED // n_terms // _CHUNK, 1) * _CHUNK
+
+
+def most_tasks(n_rows: int, n_terms: int, n_columns: int) -> int:
+    """How many threads a product can keep busy."""
+    return tiles.ceil_div(min(n_rows, _rows_at_once(n_terms)), _CHUNK) * tiles.ceil_div(n_columns, TILE)
+
+
 def multiply(left: Matrix, right: Matrix, bias: Floats, out: Matrix, density: float) -> None:
     """out = left @ right + bias. left: (rows, terms), of about that density. right: (terms, columns)."""
     (n_rows, n_terms), n_columns, n_threads = left.shape, right.shape[1], thread_count()
@@ -50,13 +59,12 @@ def multiply(left: Matrix, right: Matrix, bias: Floats, out: Matrix, density: fl
     block = tiles.ceil_div(n_terms, n_blocks * LINE) * LINE
     places = np.arange(0, block * TILE, TILE, dtype=np.int32)
     tables, sums = scratch(n_threads, block * TILE), scratch(n_threads, _MOST_CHUNKS * _CHUNK * TILE)
-    most_rows = max(MOST_LISTED // n_terms // _CHUNK, 1) * _CHUNK
+    most_rows = _rows_at_once(n_terms)
     for first in range(0, n_rows, most_rows):
         count = min(most_rows, n_rows - first)
-        all_chunks = tiles.ceil_div(count, _CHUNK)
-        affordable = all_chunks * tiles.ceil_div(n_columns, TILE) // (_TASKS_FOR_EACH_THREAD * n_threads)
+        affordable = most_tasks(count, n_terms, n_columns) // (_TASKS_FOR_EACH_THREAD * n_threads)
         plan = _Plan(first, count, n_terms, n_columns, block, min(max(affordable, 1), _MOST_CHUNKS))
-        lists = empty_lists(all_chunks * n_blocks, _CHUNK, _CHUNK * block)
+        lists = empty_lists(tiles.ceil_div(count, _CHUNK) * n_blocks, _CHUNK, _CHUNK * block)
         _multiply(n_threads, left, right, bias, out, plan, places, lists, tables, sums)
 
 
