@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # or PyTorch's idle threads take the other test process's core
+
 # One small net, with nothing left to the rules.
 PLAIN = {
     "hidden_layer_sizes": (32,),
@@ -97,6 +99,12 @@ def run_python(code, *arguments, **environment):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout + done.stderr
+
+
+@pytest.fixture
+def one_recipe(monkeypatch):
+    """The defaults' first recipe alone, in a third of the time. `test_blending.py` has the blends."""
+    monkeypatch.setattr("thinned.settings.defaults._MOST_FOR_BLEND", 0)
 
 
 @pytest.fixture

@@ -194,7 +194,7 @@ def test_a_pickle_holds_nothing_from_the_device(monkeypatch):
     model = DropoutClassifier(network=flattening, **QUICK).fit(X, y)
     expected, model = model.predict_proba(X), pickle.loads(pickle.dumps(model))
     with monkeypatch.context() as patch:
-        patch.setattr("thinned.engines.pytorch.net.find_device", lambda name: torch.device("meta"))
+        patch.setattr("thinned.engines.pytorch.net.device_or_cpu", lambda name: torch.device("meta"))
         patch.setattr("thinned.engines.pytorch.net.own_global_state", lambda *_: torch.no_grad())
         with pytest.raises(NotImplementedError, match="meta"):  # which stands in for a GPU, but has no values to return
             model.predict_proba(X)

@@ -13,6 +13,8 @@ from tests.conftest import make_classes, make_days, make_table, make_values
 from tests.engines.test_torch_engine import SMALL_CONVNET, make_images, with_batch_norm
 from thinned import DropoutClassifier, DropoutRegressor, load
 
+pytestmark = pytest.mark.usefixtures("one_recipe")
+
 
 def test_the_parts_of_an_additive_function_are_recovered():
     random = np.random.default_rng(0)

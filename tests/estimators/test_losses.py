@@ -9,6 +9,8 @@ from tests.conftest import PLAIN
 from thinned import DropoutRegressor, load
 from thinned.report import scores
 
+pytestmark = pytest.mark.usefixtures("one_recipe")
+
 
 def make_amounts(n_rows=3000, seed=0):
     random = np.random.default_rng(seed)

@@ -10,6 +10,8 @@ from thinned.engines import Examples
 from thinned.nets.losses import SquaredError
 from thinned.training.copies import SourceColumn, find_copies
 
+pytestmark = pytest.mark.usefixtures("one_recipe")
+
 
 @pytest.mark.parametrize("seed", range(4))
 def test_rows_of_weight_zero_affect_nothing(seed):

@@ -7,6 +7,8 @@ from scipy import stats
 from tests.conftest import PLAIN, coverage_of, make_classes, make_frauds, make_values
 from thinned import DropoutClassifier, DropoutRegressor, load
 
+pytestmark = pytest.mark.usefixtures("one_recipe")
+
 
 @pytest.fixture(scope="module", params=[{}, {"n_networks": 1, "validation_fraction": 0.3}], ids=["folds", "split"])
 def regressor(request):

@@ -8,6 +8,8 @@ from tests.conftest import make_days, make_frauds, make_table, make_values, make
 from thinned import DropoutClassifier, DropoutRegressor, diagnose
 from thinned.report.diagnosis import diagnose_fit
 
+pytestmark = pytest.mark.usefixtures("one_recipe")
+
 
 def test_a_model_that_flags_no_fraud_is_no_good_fit_and_its_advice_finds_them():
     training, test = make_frauds(), make_frauds(seed=1)

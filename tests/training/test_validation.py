@@ -11,6 +11,8 @@ from thinned.report import validation_scores
 from thinned.training import Run
 from thinned.training.dates import splits_in_time
 
+pytestmark = pytest.mark.usefixtures("one_recipe")
+
 
 def folds_of(model):
     held_out = model.model_.held_out[0]

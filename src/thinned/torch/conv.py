@@ -38,8 +38,20 @@ class Conv2d(nn.Conv2d):
 
     Parameters
     ----------
-    *args, **kwargs
-        Those of `torch.nn.Conv2d`.
+    in_channels, out_channels : int
+        Of the input and of the output.
+    kernel_size, stride, padding, dilation : int or pair of int
+        As in `torch.nn.Conv2d`, with the same defaults. The padding may also be "same" or "valid".
+    groups : int, default=1
+        Of channels that are connected only among themselves.
+    bias : bool, default=True
+        Whether to learn a bias.
+    padding_mode : str, default="zeros"
+        What the padding holds.
+    device : torch.device, default=None
+        Of the parameters.
+    dtype : torch.dtype, default=None
+        Of the parameters.
 
     Examples
     --------
