@@ -279,8 +279,8 @@ def test_threads_that_train_at_once_do_not_share_memory(ran):
 
 def test_recycled_memory_is_bounded_and_never_lent_twice(monkeypatch):
     monkeypatch.setattr(buffers, "_MOST_KEPT", 2**22)
-    view = buffers.borrowed_bytes(2**20).view(np.float32)[5:]
-    others = [buffers.borrowed_bytes(2**20) for _ in range(10)]
-    assert not any(np.shares_memory(view, other) for other in others)
+    view = buffers.empty_like(torch.empty(2**18))[5:]
+    others = [buffers.empty_like(torch.empty(2**18)) for _ in range(10)]
+    assert view.untyped_storage().data_ptr() not in [other.data_ptr() for other in others]
     others.clear()
     assert 0 < sum(spare.size for spare in buffers._spares) <= 2**22

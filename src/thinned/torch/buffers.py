@@ -1,4 +1,4 @@
-"""Memory for large outputs and for the kernels' own use, recycled.
+"""Memory for large outputs, recycled.
 
 The C allocator hands large blocks back to the system, and the page faults on a fresh one can cost ten
 times as much as the pass that fills it. So the last blocks that were let go of are kept.
@@ -25,7 +25,10 @@ def empty_strided(shape: Sequence[int], strides: Sequence[int], dtype: torch.dty
     size = math.prod(shape) * dtype.itemsize
     if size < _SMALLEST:
         return torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
-    storage = torch.from_numpy(borrowed_bytes(size)).untyped_storage()
+    block = _take(size)
+    loan = block[:size]  # lives exactly as long as the storage that is made from it
+    weakref.finalize(loan, _give_back, block)
+    storage = torch.from_numpy(loan).untyped_storage()
     return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape, strides)
 
 
@@ -34,16 +37,6 @@ def empty_like(x: Tensor, dtype: torch.dtype | None = None) -> Tensor:
     if x.nbytes < _SMALLEST:
         return torch.empty_like(x, dtype=dtype)
     return empty_strided(x.shape, x.stride(), dtype or x.dtype)
-
-
-def borrowed_bytes(size: int) -> NDArray[np.uint8]:
-    """Aligned and uninitialised. They are given back when the array and all its views are gone."""
-    if size < _SMALLEST:
-        return _fresh(size)
-    block = _take(size)
-    loan = np.frombuffer(block.data, np.uint8)[:size]  # views of a plain slice would refer to the block instead
-    weakref.finalize(loan.base, _give_back, block)
-    return loan
 
 
 def _take(size: int) -> NDArray[np.uint8]:
@@ -55,7 +48,8 @@ def _take(size: int) -> NDArray[np.uint8]:
                 _spares.rotate(-n_passed)
                 return block
             _spares.appendleft(block)
-    return _fresh(size)
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % _ALIGNMENT :][:size]
 
 
 def _give_back(block: NDArray[np.uint8]) -> None:
@@ -63,8 +57,3 @@ def _give_back(block: NDArray[np.uint8]) -> None:
     with contextlib.suppress(IndexError):
         while sum(spare.size for spare in _spares.copy()) > _MOST_KEPT:
             _spares.popleft()
-
-
-def _fresh(size: int) -> NDArray[np.uint8]:
-    memory = np.empty(size + _ALIGNMENT, np.uint8)
-    return memory[-memory.ctypes.data % _ALIGNMENT :][:size]

@@ -19,10 +19,10 @@ _TYPE_CODES = {torch.float32: "<f4", torch.bfloat16: "<u2", torch.uint8: "|u1"}
 
 def suits_kernels(*tensors: Tensor | None) -> bool:
     """Whether all are plain float32 or bfloat16 on the CPU, and only backward derivatives may be wanted."""
-    return (
-        all(x is None or (is_readable(x) and x.dtype != torch.float64 and x.numel() > 0) for x in tensors)
-        and forward_ad._current_level < 0
-    )
+    for x in tensors:
+        if x is not None and not (is_readable(x) and x.dtype != torch.float64 and x.numel()):
+            return False
+    return forward_ad._current_level < 0
 
 
 def as_array(x: Tensor) -> np.ndarray:

@@ -45,7 +45,7 @@ def convolve(
     n_blocks = max(round(width * n_inputs / table_rows(density)), 1)
     block = min(tiles.ceil_div(n_inputs, n_blocks * GROUP) * GROUP, n_inputs)
     n_blocks = tiles.ceil_div(n_inputs, block)
-    table = scratch(tiles.ceil_div(height * n_outputs, TILE), n_blocks, width * block * TILE)
+    table = scratch("table", tiles.ceil_div(height * n_outputs, TILE), n_blocks, width * block * TILE)
     _pack(n_threads, weights, block, table)
 
     n_rows = min(out.shape[1], max(FEWEST_ROWS, _PIXELS // out.shape[2]))
@@ -56,7 +56,7 @@ def convolve(
     n_pixels = n_images * (n_rows + height - 1) * images.shape[2]
     lists = empty_lists(n_threads, n_blocks * n_pixels, n_pixels * n_inputs)
     places = np.arange(0, images.shape[2] * block * TILE, TILE, dtype=np.int32)
-    sums = scratch(n_threads, n_images * out.shape[2] * column)
+    sums = scratch("sums", n_threads, n_images * out.shape[2] * column)
     _convolve(n_threads, images, table, bias, out, plan, places, lists, sums)
 
 

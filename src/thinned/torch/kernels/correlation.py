@@ -48,9 +48,9 @@ def correlate(sparse: Elements, dense: Elements, padding: tuple[int, int], out: 
     n_pixels, padded_width = n_lines * line_width, line_width + width - 1
     pixels = np.arange(n_lines * padded_width, dtype=np.int32).reshape(n_lines, -1)[:, :line_width]
     spare = _Spare(
-        scratch(n_parts, n_listed, LINE * (tiles.ceil_div(n_pixels, LINE) | 1)),
-        scratch(n_parts, n_lines * padded_width * height * n_channels + TILE),
-        scratch(n_parts, tiles.ceil_div(height * width * n_channels, TILE), n_listed * TILE),
+        scratch("by_channel", n_parts, n_listed, LINE * (tiles.ceil_div(n_pixels, LINE) | 1)),
+        scratch("table", n_parts, n_lines * padded_width * height * n_channels + TILE),
+        scratch("sums", n_parts, tiles.ceil_div(height * width * n_channels, TILE), n_listed * TILE),
     )
     lists, places = empty_lists(n_parts, n_listed, n_listed * n_pixels), pixels.ravel() * (height * n_channels)
     _correlate(n_parts, sparse, dense, _Plan(height, width, *padding, n_lines), places, lists, spare)

@@ -58,7 +58,7 @@ def multiply(left: Matrix, right: Matrix, bias: Floats, out: Matrix, density: fl
     n_blocks = tiles.ceil_div(n_terms, table_rows(density))
     block = tiles.ceil_div(n_terms, n_blocks * LINE) * LINE
     places = np.arange(0, block * TILE, TILE, dtype=np.int32)
-    tables, sums = scratch(n_threads, block * TILE), scratch(n_threads, _MOST_CHUNKS * _CHUNK * TILE)
+    tables, sums = scratch("table", n_threads, block * TILE), scratch("sums", n_threads, _MOST_CHUNKS * _CHUNK * TILE)
     most_rows = _rows_at_once(n_terms)
     for first in range(0, n_rows, most_rows):
         count = min(most_rows, n_rows - first)
