@@ -10,7 +10,7 @@ from tests.conftest import PLAIN, make_classes, make_values, run_python
 from tests.engines.test_torch_engine import SMALL_CONVNET, make_images
 from tests.oracle import LOSSES, assert_matches_reference, make_examples, make_recipe
 from tests.torch.test_skipping import small_net
-from thinned import ConvNet, DropoutClassifier, DropoutRegressor, load
+from thinned import ConvNet, DropoutClassifier, DropoutRegressor, Pretrained, load
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -80,3 +80,13 @@ def test_batch_normalisation_and_augmentation_learn():
 def test_an_accelerated_model_is_pytorchs_own():
     plain, x = small_net().cuda(), torch.randn(64, 3, 8, 8, device="cuda")
     assert torch.equal(tt.accelerate(small_net()).cuda()(x), plain(x))
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+def test_a_pretrained_net_learns_and_keeps_its_weights_on_the_cpu(frozen, tmp_path):
+    pytest.importorskip("transformers")
+    from tests.engines.test_pretrained import X, save_model, y
+
+    save_model(tmp_path)
+    model = DropoutClassifier(network=Pretrained(tmp_path, frozen), max_iter=30, device="cuda", random_state=0)
+    assert model.fit(X, y).score(X, y) > 0.8 and all(each.is_cpu for each in model.to_torch().parameters())

@@ -284,3 +284,17 @@ def test_recycled_memory_is_bounded_and_never_lent_twice(monkeypatch):
     assert view.untyped_storage().data_ptr() not in [other.data_ptr() for other in others]
     others.clear()
     assert 0 < sum(spare.size for spare in buffers._spares) <= 2**22
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_distributed_data_parallel_gets_its_gradients(ran, layout):
+    x, plain = torch.randn(4, 3, 8, 8), small_net()
+    plain(x).sum().backward()
+    torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
+    try:
+        model = nn.parallel.DistributedDataParallel(tt.accelerate(small_net().to(memory_format=layout)))
+        model(x).sum().backward()
+    finally:
+        torch.distributed.destroy_process_group()
+    torch.testing.assert_close(*([parameter.grad for parameter in each.parameters()] for each in (model, plain)))
+    assert "correlate" in ran
