@@ -120,9 +120,9 @@ def measure(name: str, X: np.ndarray, y: np.ndarray, n_steps: int) -> list[objec
         for parameter, state in trainer.optimizer.state.items():
             state.update({key: torch.empty_like(parameter).copy_(state[key]) for key in ("exp_avg", "exp_avg_sq")})
         steps[prepare, way] = trainer.step
-    times = race(steps)
+    times = race(steps, at_least=1.0)  # long enough for each to have the allocator to itself
     theirs, ours = ([1000 * times[prepare, way] for way in ways] for prepare in (tt.revert, tt.accelerate))
-    listed = (", ".join(f"{time:.3g}" for time in each) for each in (theirs, ours))
+    listed = (", ".join(f"{time:.1f}" for time in each) for each in (theirs, ours))
     return [name, float(np.mean(losses[-10:])), *listed, min(theirs) / min(ours)]
 
 

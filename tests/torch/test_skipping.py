@@ -111,6 +111,13 @@ def test_convolutions_match_float64(ran):
     assert ran.count("convolve") == 2 * 60 and ran.count("correlate") == 60
 
 
+@pytest.mark.parametrize("sides", [(1, 1), (2, 1), (1, 6)])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_taps_that_meet_only_padding_are_left_out_exactly(sides, layout, ran):
+    layer, x = nn.Conv2d(20, 9, 5, padding=2), torch.randn(3, 20, *sides).relu()
+    assert_like_pytorch(layer.to(memory_format=layout), x.to(memory_format=layout), density=1)
+
+
 def test_sequences_with_pooling_match_float64(ran):
     check_sequences(40)
     assert ran.count("rectify") == 40 and ran.count("pool") > 25

@@ -73,7 +73,8 @@ class Conv2d(nn.Conv2d):
             return super().forward(input)
         channels_last = looks_channels_last(input) or looks_channels_last(weight)
         layout = torch.channels_last if channels_last else torch.contiguous_format
-        return _Convolution.apply(input.to(dtype).contiguous(memory_format=layout), weight, bias, (top, left), layout)
+        weight, padding = _without_idle_taps(weight, (top, left), (height, width))
+        return _Convolution.apply(input.to(dtype).contiguous(memory_format=layout), weight, bias, padding, layout)
 
 
 def is_covered(layer: nn.Conv2d) -> bool:
@@ -87,6 +88,14 @@ def is_covered(layer: nn.Conv2d) -> bool:
 def _output_shape(x: Tensor, weight: Tensor, padding: Padding) -> tuple[int, ...]:
     sides = (x.shape[axis] + 2 * padding[axis - 2] - weight.shape[axis] + 1 for axis in (2, 3))
     return (len(x), len(weight), *sides)
+
+
+def _without_idle_taps(weight: Tensor, padding: Padding, output_sides: tuple[int, int]) -> tuple[Tensor, Padding]:
+    """On a very small image, the outer taps meet only padding. Gives the inner ones, and the padding that they need."""
+    rows, columns = (max(size - side + 1, 0) for size, side in zip(padding, output_sides, strict=True))
+    if rows or columns:
+        weight = weight[:, :, rows : weight.shape[2] - rows, columns : weight.shape[3] - columns]
+    return weight, (padding[0] - rows, padding[1] - columns)
 
 
 def _opposite(padding: Padding, weight: Tensor) -> Padding:
@@ -121,10 +130,12 @@ class _Convolution(torch.autograd.Function):
     def forward(
         ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, padding: Padding, layout: torch.memory_format
     ) -> Tensor:
-        ctx.save_for_backward(x, weight)
         ctx.padding, ctx.layout, ctx.density = padding, layout, density(x)
         if _convolving_cost(x, ctx.density, weight) >= cost_to_beat(x.dtype):
-            return F.conv2d(x, weight, bias, padding=padding)
+            cast = weight.to(x.dtype)
+            ctx.save_for_backward(x, weight, cast)
+            return F.conv2d(x, cast, bias, padding=padding)
+        ctx.save_for_backward(x, weight, weight)
         out = empty_channels_last(_output_shape(x, weight, padding), x.dtype)
         pixels = as_pixels(laid_out(x, torch.channels_last))
         convolve(pixels, as_array(weight), as_bias(bias, len(weight)), padding, as_pixels(out), ctx.density)
@@ -132,7 +143,7 @@ class _Convolution(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight), wants = ctx.saved_tensors, ctx.needs_input_grad
+        (x, weight, cast), wants = ctx.saved_tensors, ctx.needs_input_grad
         found: list[Tensor | None] = [None, None, None]
         if is_plain_backward(gradient, x, weight):
             gradient = laid_out(gradient, ctx.layout)
@@ -141,8 +152,9 @@ class _Convolution(torch.autograd.Function):
             found[2] = gradient.sum((0, 2, 3)) if wants[2] and found[1] is not None else None
         missing = [is_wanted and result is None for is_wanted, result in zip(wants, found, strict=False)]
         if any(missing):
+            cast = (weight if torch.is_grad_enabled() else cast).to(x.dtype)  # a second derivative needs the link
             rest = torch.ops.aten.convolution_backward(
-                gradient, x, weight.to(x.dtype), [len(weight)], [1, 1], ctx.padding, [1, 1], False, [0, 0], 1, missing
+                gradient, x, cast, [len(weight)], [1, 1], ctx.padding, [1, 1], False, [0, 0], 1, missing
             )
             found = [new if is_missing else old for is_missing, old, new in zip(missing, found, rest, strict=True)]
         return *found, None, None
