@@ -49,7 +49,7 @@ if __name__ == "__main__":
         axes.annotate(
             OURS[method],
             point,
-            (-12, -14 if method == "defaults" else 7),
+            {"defaults": (-12, -14), "tune": (7, -3)}.get(method, (-12, 7)),
             textcoords="offset points",
             fontsize=9,
             color=plots.COLORS[0],

@@ -21,7 +21,7 @@ from thinned.data import read_dataset
 
 CIFAR = (
     "--channels 32,96,96,192,192 --pooling 2,2,1,2,2 --hidden none --batch-norm --augment shift,flip "
-    "--dropout 0,0,0,0,0.1 --schedule linear --epochs 13 --no-early-stopping"
+    "--dropout 0,0,0,0,0.1 --schedule linear --weight-decay 0.15 --epochs 20 --no-early-stopping"
 )
 RUNS = {
     "defaults": ("tiny-imagenet-10", ""),
