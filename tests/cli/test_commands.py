@@ -151,10 +151,11 @@ def test_a_mistake_gets_one_line_and_harms_no_file(thinned, command, message):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-def test_the_demo_shows_that_each_regulariser_lowers_the_test_error(thinned):
+def test_the_demo_shows_that_each_regulariser_helps_and_that_both_give_the_least_loss(thinned):
     rows = {line[:12].strip(): line[12:].split() for line in thinned("demo").splitlines()}
-    errors = {name: float(rows[name][2].rstrip("%")) for name in ("none", "weight decay", "dropout", "both")}
-    assert errors.pop("none") > max(errors.values())
+    names = ("none", "weight decay", "dropout", "both")
+    errors, losses = ([float(rows[name][column].rstrip("%")) for name in names] for column in (2, 3))
+    assert errors[0] > 2 * max(errors[1:]) and losses == sorted(losses, reverse=True)
 
 
 def test_predict_does_not_wait_for_scikit_learn(thinned, in_tmp):

@@ -76,6 +76,36 @@ def write_timit(folder):
             (folder / speaker / f"{sentence}.PHN").write_text("0 8000 h#\n8000 16000 sh\n")
 
 
+def write_timit_sample(folder):
+    for speaker in ("dr1-faaa0", "dr1-mbbb0", "dr2-fccc0"):
+        (folder / speaker).mkdir(parents=True)
+        for sentence in ("sa1", "si100", "sx20"):
+            samples = np.concatenate([tone(300, 16_000), tone(3000, 16_000)])
+            wavfile.write(folder / speaker / f"{sentence}.wav", 16_000, samples)
+            (folder / speaker / f"{sentence}.phn").write_text("0 8000 h#\n8000 16000 sh\n")
+
+
+def write_newsgroups(folder):
+    for part, count in (("train", 5), ("test", 2)):
+        for group, words in (("rec.autos", "brakes wheel"), ("sci.space", "orbit rocket")):
+            (folder / f"20news-bydate-{part}" / group).mkdir(parents=True)
+            for i in range(count):
+                (folder / f"20news-bydate-{part}" / group / str(i)).write_text(f"Subject: café\n\n{words}", "latin-1")
+
+
+def write_tiny_imagenet(folder):
+    """A class is a shade of grey. The images in `test` have no labels."""
+    lines = []
+    for i in range(6):
+        name = f"n0{i % 3}"
+        for path in (f"train/{name}/images/{name}_{i}", f"val/images/val_{i}", f"test/images/test_{i}"):
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            Image.new("RGB", (16, 16), (100 * (i % 3),) * 3).save(folder / f"{path}.JPEG")
+        (folder / "train" / name / f"{name}_boxes.txt").write_text("")
+        lines.append(f"val_{i}.JPEG\t{name}\t0\t0\t15\t15\n")
+    (folder / "val" / "val_annotations.txt").write_text("".join(reversed(lines)))
+
+
 def write_rcv1(folder):
     folder.mkdir(parents=True)
     topics = [("C15", "profit share"), ("GSPO", "match goal"), ("M14", "oil crop")]

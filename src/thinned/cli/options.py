@@ -12,7 +12,7 @@ from thinned.cli.setting_options import add_settings
 
 _EXPERIMENTS = (
     "mnist regularizers noise pretraining cifar10 cifar100 svhn imagenet speech text "
-    "robustness features sparsity rate data-size averaging decay"
+    "robustness features sparsity rate data-size averaging decay l1 bias-variance"
 )
 
 

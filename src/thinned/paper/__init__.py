@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from thinned._support.files import replacing
-from thinned.paper import results, studies
-from thinned.paper.lab import Lab, Outcome
+from thinned.paper import combinations, results, studies
+from thinned.paper.lab import Lab
+from thinned.paper.outcome import Outcome
 from thinned.report.plots import png
 
 __all__ = ["EXPERIMENTS", "run_experiment"]
@@ -28,7 +29,9 @@ EXPERIMENTS: dict[str, Callable[[Lab], Outcome]] = {
     "rate": studies.rate,
     "data-size": studies.data_size,
     "averaging": studies.averaging,
-    "decay": studies.decay,
+    "decay": combinations.decay,
+    "l1": combinations.l1,
+    "bias-variance": combinations.bias_variance,
 }
 
 
@@ -44,8 +47,12 @@ def run_experiment(
 
     `scale` is "quick", "laptop" or "full"; `settings`, such as the device, go to every estimator.
     """
-    outcome = EXPERIMENTS[name](Lab(data, output, scale, dict(settings or {}), log))
-    record = {"experiment": name, "scale": scale, "note": outcome.note, "rows": outcome.rows}
+    lab = Lab(data, output, scale, dict(settings or {}), log)
+    outcome = EXPERIMENTS[name](lab)
+    if scale == "quick":
+        outcome = outcome.without_the_paper()
+    seconds = None if None in lab.seconds else round(sum(filter(None, lab.seconds)))
+    record = {"experiment": name, "scale": scale, "seconds": seconds, "note": outcome.note, "rows": outcome.rows}
     contents = {"json": json.dumps(record, indent=1).encode(), "md": outcome.markdown().encode()}
     if outcome.figure:
         contents["png"] = png(outcome.figure)

@@ -1,58 +1,21 @@
-"""What every experiment needs: its scale, and fits that are done once however often it is started."""
+"""Where an experiment runs: its scale, and fits that are done once however often it is started."""
 
-import hashlib
 import json
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-import numpy as np
-from matplotlib.figure import Figure
-
-from thinned import DenoisingAutoencoder, DropoutClassifier
-from thinned._support.files import replacing
-from thinned._support.types import Json, Matrix, SettingValues
-from thinned.report import scores
+from thinned import DenoisingAutoencoder
+from thinned._support.types import Json, SettingValues
+from thinned.paper.forecast import forecast, in_words
+from thinned.paper.trial import Split, Trial
 
 T = TypeVar("T")
-Estimator = TypeVar("Estimator", DropoutClassifier, DenoisingAutoencoder)
 
-_QUICK_ROWS, _QUICK_UNITS = 1000, 128
-
-
-class Split(NamedTuple):
-    X: Matrix
-    y: np.ndarray
-    X_test: Matrix
-    y_test: np.ndarray
-
-    def first(self, n_rows: int | None) -> "Split":
-        return self._replace(X=self.X[:n_rows], y=self.y[:n_rows]) if n_rows else self
-
-
-Measurement = Callable[[DropoutClassifier, Split], Json]
-
-
-class Outcome(NamedTuple):
-    rows: list[Json]
-    note: str
-    figure: Figure | None = None
-
-    def markdown(self) -> str:
-        def cell(value: object) -> str:
-            return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
-
-        names = list(dict.fromkeys(name for row in self.rows for name in row))
-        lines = [names, ["---"] * len(names), *([cell(row.get(name)) for name in names] for row in self.rows)]
-        return "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\n{self.note}\n"
-
-
-def errors(model: DropoutClassifier, split: Split) -> Json:
-    """In per cent."""
-    found = scores(model, split.X_test, split.y_test) | {"train_error": model.history_["train_error"].iloc[-1]}
-    return {name: 100 * found[name] for name in ("error", "top5_error", "train_error") if name in found}
+_QUICK_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -62,6 +25,7 @@ class Lab:
     scale: str
     settings: SettingValues
     log: Callable[[str], None]
+    seconds: list[float | None] = field(default_factory=list)  # of each fit; None for one that went on from a stop
 
     def by_scale(self, quick: T, laptop: T, full: T) -> T:
         return {"quick": quick, "laptop": laptop, "full": full}[self.scale]
@@ -72,44 +36,55 @@ class Lab:
             return split
         return Split(*(part[:: max(part.shape[0] // _QUICK_ROWS, 1)] for part in split))
 
-    def autoencoder(self, X: Matrix, parameters: SettingValues) -> DenoisingAutoencoder:
-        """Fitted with a checkpoint, which stays: the next start finds the work done."""
-        model = self._estimator(DenoisingAutoencoder, parameters)
-        return model.set_params(checkpoint=self._path(model, X, None, ".checkpoint")).fit(X)
+    def measure(self, trials: Sequence[Trial]) -> list[Json]:
+        """What each trial takes from its fitted classifier. Only that is kept, as a line of runs.jsonl."""
+        keys, done = [trial.key() for trial in trials], self._finished_runs()
+        waiting = {key: trial for key, trial in zip(keys, trials, strict=True) if key not in done}
+        starts = {start.key(): start for trial in waiting.values() if (start := trial.pretraining)}
+        self._announce([*starts.values(), *waiting.values()])
+        for key, trial in waiting.items():
+            model, seconds = self._fit(trial)
+            done[key] = {"key": key, "net": trial.label, "seconds": seconds, "found": trial.take(model, trial.split)}
+            with (self.output / "runs.jsonl").open("a", encoding="utf-8") as file:
+                file.write("\n" + json.dumps(done[key], ensure_ascii=False))  # a torn line cannot spoil the next
+            self._checkpoint(trial).unlink()
+        self.seconds.extend(done[key]["seconds"] for key in set(keys))
+        return [done[key]["found"] for key in keys]
 
-    def measure(
-        self, label: str, parameters: SettingValues, split: Split, take: Measurement = errors, watch: bool = False
-    ) -> Json:
-        """What `take` makes of a fitted classifier; only that is kept. `watch` records each epoch's test error."""
-        model = self._estimator(DropoutClassifier, parameters)
-        path = self._path(model, split.X, split.y, f"-{take.__name__}.json")
-        if not path.exists():
-            began = time.perf_counter()
-            checkpoint = self._path(model, split.X, split.y, ".checkpoint")
-            held_out = {"X_val": split.X_test, "y_val": split.y_test} if watch else {}
-            model.set_params(checkpoint=checkpoint).fit(split.X, split.y, **held_out)
-            with replacing(path) as temporary:
-                temporary.write_text(json.dumps(take(model, split)))
-            checkpoint.unlink()
-            self.log(f"{label}: {time.perf_counter() - began:.0f} s")
-        return json.loads(path.read_text())
+    def autoencoders(self, trials: Sequence[Trial]) -> list[DenoisingAutoencoder]:
+        """Their checkpoints stay, so the next start finds the work done."""
+        self._announce([trial for trial in trials if not self._checkpoint(trial).exists()])
+        models, seconds = zip(*map(self._fit, trials), strict=True)
+        self.seconds.extend(seconds)
+        return list(models)
 
-    def _estimator(self, kind: type[Estimator], parameters: SettingValues) -> Estimator:
-        """No regulariser and no early stopping, but for what is asked. A quick run shrinks the net."""
-        unregularized: SettingValues = {"dropout": 0.0, "input_dropout": 0.0, "weight_decay": 0.0}
-        plain: SettingValues = {"early_stopping": False, "random_state": 0, "preprocess": None, "batch_size": 128}
-        chosen = unregularized | plain | self.settings | parameters
-        if self.scale == "quick" and chosen.get("network") is None:
-            chosen["hidden_layer_sizes"] = tuple(min(size, _QUICK_UNITS) for size in chosen["hidden_layer_sizes"])
-        return kind(**chosen)
+    def _announce(self, trials: Sequence[Trial]) -> None:
+        if trials:
+            quick = self.scale == "quick"
+            length = "under a minute" if quick else f"about {in_words(forecast(trials, self.settings))} on this machine"
+            self.log(f"Nets to train: {len(trials)}, which will take {length}.")
 
-    def _path(self, model: Estimator, X: Matrix, y: np.ndarray | None, suffix: str) -> Path:
-        """Named after the settings and the data, so that a changed experiment never reuses an old result."""
-        settings = model.get_params(deep=False) | {"checkpoint": None, "n_jobs": None}
-        if settings["init"] is not None:
-            settings["init"] = settings["init"].recipe_
-        some = X[np.arange(0, X.shape[0], X.shape[0] // 16 + 1)]
-        identity = repr((settings, X.shape, float(some.sum()), None if y is None else np.asarray(y).tolist()))
-        folder = self.output / "runs"
-        folder.mkdir(parents=True, exist_ok=True)
-        return folder / (hashlib.sha256(identity.encode()).hexdigest()[:16] + suffix)
+    def _fit(self, trial: Trial) -> tuple[Any, float | None]:
+        """The seconds include any pretraining that was still to do."""
+        checkpoint, began = self._checkpoint(trial), time.perf_counter()
+        is_resumed = checkpoint.exists()
+        model = trial.estimator(self.settings | {"checkpoint": checkpoint})
+        if trial.pretraining:
+            model.set_params(init=self._fit(trial.pretraining)[0])
+        X, y, X_test, y_test = trial.split
+        model.fit(X, y, **({"X_val": X_test, "y_val": y_test} if trial.is_watched else {}))
+        seconds = time.perf_counter() - began
+        if not (is_resumed and trial.is_autoencoder):
+            self.log(f"{trial.label}: {in_words(seconds)}")
+        return model, None if is_resumed else round(seconds, 1)
+
+    def _finished_runs(self) -> dict[str, Json]:
+        path, runs = self.output / "runs.jsonl", []
+        for line in path.read_bytes().splitlines() if path.exists() else ():
+            with suppress(ValueError):  # a stop tore it, so that net is trained again
+                runs.append(json.loads(line))
+        return {run["key"]: run for run in runs}
+
+    def _checkpoint(self, trial: Trial) -> Path:
+        self.output.mkdir(parents=True, exist_ok=True)
+        return self.output / f"{trial.key()}.checkpoint"

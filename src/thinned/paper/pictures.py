@@ -3,10 +3,12 @@
 from pathlib import Path
 
 import numpy as np
+from scipy.linalg import eigh
 
 from thinned.data import read_dataset
-from thinned.paper.lab import Lab, Split
+from thinned.paper.lab import Lab
 from thinned.paper.sources import opened
+from thinned.paper.trial import Split
 
 _ZCA_ROWS, _ZCA_FLOOR = 20_000, 0.1
 
@@ -18,9 +20,9 @@ def _read(folder: Path, image_shape: tuple[int, int, int] | None = None) -> Spli
     return Split(train.X, train.y, test.X, test.y)
 
 
-def read_mnist(lab: Lab) -> Split:
+def read_mnist(lab: Lab, whole: bool = False) -> Split:
     with opened("mnist", lab.data, lab.log) as folder:
-        X, y, X_test, y_test = lab.sized(_read(folder))
+        X, y, X_test, y_test = _read(folder) if whole else lab.sized(_read(folder))
     return Split(X / np.float32(255), y, X_test / np.float32(255), y_test)
 
 
@@ -34,7 +36,7 @@ def read_cifar(lab: Lab, name: str) -> Split:
         pixels /= np.sqrt(10 + np.einsum("ij,ij->i", pixels, pixels)[:, None] / pixels.shape[1])
     mean = train.mean(axis=0)
     sample = train[:: len(train) // _ZCA_ROWS + 1] - mean
-    variances, axes = np.linalg.eigh(sample.T @ sample / len(sample))
+    variances, axes = eigh(sample.T @ sample / len(sample), driver="evd")  # unlike NumPy's, in float32
     whitening = (axes / np.sqrt(variances + _ZCA_FLOOR)) @ axes.T
     X, X_test = (((pixels - mean) @ whitening).reshape(-1, *split.X.shape[1:]) for pixels in (train, test))
     return split._replace(X=X, X_test=X_test)
@@ -49,6 +51,8 @@ def read_svhn(lab: Lab) -> Split:
     return lab.sized(split)
 
 
-def read_imagenet(lab: Lab, side: int) -> Split:
+def read_imagenet(lab: Lab, side: int) -> tuple[Split, bool]:
+    """Also whether it is Tiny ImageNet, whose images keep their own side."""
     with opened("imagenet", lab.data, lab.log) as folder:
-        return lab.sized(_read(folder, image_shape=(3, side, side)))
+        is_tiny = (folder / "val" / "val_annotations.txt").exists()
+        return lab.sized(_read(folder, image_shape=None if is_tiny else (3, side, side))), is_tiny

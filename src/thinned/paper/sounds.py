@@ -1,4 +1,4 @@
-"""Speech as windows of log filter banks, from TIMIT or from recordings of spoken digits."""
+"""Speech as windows of log filter banks, from TIMIT, its free sample, or recordings of spoken digits."""
 
 import re
 from collections.abc import Sequence
@@ -8,11 +8,13 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.io import wavfile
 
-from thinned.paper.lab import Lab, Split
+from thinned.paper.lab import Lab
 from thinned.paper.sources import opened
+from thinned.paper.trial import Split
 
 _FILTERS, _WINDOW = 40, 21
 _FRAME_SECONDS, _HOP_SECONDS = 0.025, 0.010
+TIMIT, TIMIT_SAMPLE, DIGITS = "TIMIT", "The free sample of TIMIT", "Spoken digits"
 
 
 def read_sound(path: Path) -> tuple[int, np.ndarray]:
@@ -74,16 +76,29 @@ def _frames(paths: Sequence[Path], every: int, is_timit: bool) -> tuple[np.ndarr
     return np.concatenate(inputs), np.concatenate(labels)
 
 
-def read_speech(lab: Lab) -> tuple[Split, bool]:
-    """Also whether it is TIMIT. Either way, no speaker is in both parts."""
-    every = lab.by_scale(10, 3, 1)
+def _sentences(folder: Path, pattern: str) -> list[Path]:
+    """Every speaker of TIMIT reads the two SA sentences, so they are left out."""
+    return [path for path in sorted(folder.glob(pattern)) if re.fullmatch(r"s[ix]\d+\.wav", path.name.lower())]
+
+
+def _recordings(folder: Path) -> tuple[str, dict[Path, bool]]:
+    """The data set's name, and whether each recording is for testing. No speaker is on both sides."""
+    if digits := sorted(folder.glob("recordings/?_*_*.wav")):
+        speakers = sorted({path.name.split("_")[1] for path in digits})
+        tested = speakers[-max(len(speakers) // 3, 1) :]
+        return DIGITS, {path: path.name.split("_")[1] in tested for path in digits}
+    if sample := _sentences(folder, "dr?-*/*"):
+        tested = sorted({path.parent.name for path in sample})[::5]  # of its 16: two women and two men
+        return TIMIT_SAMPLE, {path: path.parent.name in tested for path in sample}
+    sides = {path: path.parents[2].name.lower() for path in _sentences(folder, "*/*/*/*")}
+    return TIMIT, {path: side == "test" for path, side in sides.items() if side in ("train", "test")}
+
+
+def read_speech(lab: Lab) -> tuple[Split, str]:
+    """Also the data set's name."""
     with opened("speech", lab.data, lab.log) as folder:
-        if recordings := sorted(folder.glob("recordings/?_*_*.wav")):
-            speakers = sorted({path.name.split("_")[1] for path in recordings})
-            tested = speakers[-max(len(speakers) // 3, 1) :]
-            parts = [[p for p in recordings if (p.name.split("_")[1] in tested) == side] for side in (False, True)]
-        else:  # every speaker reads the two SA sentences, so they are left out
-            sounds = [p for p in sorted(folder.glob("*/*/*/*")) if re.fullmatch(r"s[ix]\d+\.wav", p.name.lower())]
-            parts = [[p for p in sounds if p.parents[2].name.lower() == side] for side in ("train", "test")]
-        train, test = (_frames(paths, every, not recordings) for paths in parts)
-    return lab.sized(Split(*train, *test)), not recordings
+        name, is_tested = _recordings(folder)
+        every = lab.by_scale(10, 1 if name == TIMIT_SAMPLE else 3, 1)
+        parts = ([path for path in is_tested if is_tested[path] == side] for side in (False, True))
+        train, test = (_frames(paths, every, name != DIGITS) for paths in parts)
+    return lab.sized(Split(*train, *test)), name

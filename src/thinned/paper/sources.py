@@ -50,22 +50,24 @@ ORIGINS = {
         {"train_32x32.mat": "e26dedcc434d2e4c54c9b2d4a06d8373", "test_32x32.mat": "eb5a983be6a315427106f1b164d9cef3"},
     ),
     "imagenet": Origin(
-        "folders train and val, each with a subfolder of images for each class",
+        "folders train and val, each with a subfolder of images for each class, or Tiny ImageNet as it is distributed",
         ("train/*/*",),
-        "ImageNet needs an account at image-net.org",
+        "ImageNet needs an account at image-net.org. Tiny ImageNet, which stands in for it, is tiny-imagenet-200.zip "
+        "of Stanford's course CS231n",
     ),
     "speech": Origin(
-        "TIMIT's folders TRAIN and TEST, or a folder recordings with files like 7_theo_3.wav",
-        ("recordings/?_*_*.wav", "[Tt][Rr][Aa][Ii][Nn]/[Dd][Rr]?"),
-        "TIMIT is licensed by the Linguistic Data Consortium (LDC93S1). The spoken digits, which stand in for it, "
-        "are at github.com/Jakobovski/free-spoken-digit-dataset",
+        "TIMIT's folders TRAIN and TEST, its sample's folders like dr1-fvmh0, or a folder recordings with files like "
+        "7_theo_3.wav",
+        ("recordings/?_*_*.wav", "[Tt][Rr][Aa][Ii][Nn]/[Dd][Rr]?", "dr?-*/*.wav"),
+        "TIMIT is licensed by the Linguistic Data Consortium (LDC93S1). A free sample is among NLTK's corpora, and "
+        "the spoken digits are at github.com/Jakobovski/free-spoken-digit-dataset",
     ),
     "text": Origin(
         "RCV1-v2's lyrl2004_tokens_*.dat and rcv1-v2.topics.qrels, or train.csv and test.csv with columns text and "
-        "label; any may be .gz",
-        ("lyrl2004_tokens_*", "train.csv*"),
+        "label, any of which may be .gz; or the folders 20news-bydate-train and 20news-bydate-test",
+        ("lyrl2004_tokens_*", "train.csv*", "20news-bydate-train"),
         "RCV1-v2's token files are the online appendices of Lewis, Yang, Rose and Li (JMLR 5, 2004), under Reuters' "
-        "terms. Reuters R52, which stands in for it, is distributed by Ana Cardoso-Cachopo",
+        "terms. 20 Newsgroups, which stands in for it, is 20news-bydate.tar.gz at qwone.com/~jason/20Newsgroups",
     ),
 }
 

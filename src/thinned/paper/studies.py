@@ -1,52 +1,57 @@
-"""The paper's studies of why dropout works, all on MNIST, and one of ours on how it combines with decay."""
+"""The paper's studies of why dropout works, all on MNIST."""
 
 import math
 from itertools import product
 
 import numpy as np
-import pandas as pd
 
 from thinned import DenoisingAutoencoder, DropoutClassifier
 from thinned._support.types import Json, SettingValues
-from thinned.paper.lab import Lab, Outcome, Split, errors
+from thinned.paper.lab import Lab
+from thinned.paper.outcome import Outcome
 from thinned.paper.pictures import read_mnist
-from thinned.paper.recipes import DROPOUT, MAX_NORM, epochs, sgd
-from thinned.report import co_adaptation, layer_statistics, plots
+from thinned.paper.recipes import DROPOUT, MAX_NORM, adam, epochs, named, sgd, widths
+from thinned.paper.trial import Split, Trial, errors
+from thinned.report import plots
 
 _VARIANTS: dict[str, SettingValues] = {"no dropout": {}, "dropout": DROPOUT}
 _ERROR = "test error, %"
 
 
 def _subset(lab: Lab) -> Split:
-    return read_mnist(lab).first(lab.by_scale(None, 10_000, None))
+    return read_mnist(lab).training_on(slice(lab.by_scale(None, 10_000, None)))
 
 
 def robustness(lab: Lab) -> Outcome:
     def curve(model: DropoutClassifier, split: Split) -> Json:
-        return {"errors": (100 * model.history_["validation_error"]).tolist()}
+        return {"errors": (100 * model.history_["validation_error"]).round(2).tolist()}
 
     split, schedule = _subset(lab), epochs(lab, 15)
-    rows: list[Json] = []
+    shapes = [widths(lab, width) * depth for depth, width in product((2, 3, 4), (1024, 2048))]
+    trials = [
+        Trial(f"{named(sizes)}, {name}", sgd(sizes, 0.05) | MAX_NORM | schedule | rates, split, curve, is_watched=True)
+        for sizes, (name, rates) in product(shapes, _VARIANTS.items())
+    ]
+    curves = iter(found["errors"] for found in lab.measure(trials))
+    rows: list[Json] = [{"net": named(sizes)} for sizes in shapes]
     figure, (axes,) = plots.panels(size=(6, 3.8))
-    for depth, width in product((2, 3, 4), (1024, 2048)):
-        rows.append({"net": f"{depth}×{width}"})
-        for (name, rates), color in zip(_VARIANTS.items(), plots.COLORS, strict=False):
-            net = sgd((width,) * depth, 0.05) | MAX_NORM | schedule | rates
-            found = lab.measure(f"{depth}×{width}, {name}", net, split, curve, watch=True)["errors"]
-            axes.plot(range(1, len(found) + 1), found, color=color, linewidth=1, label=name if len(rows) == 1 else None)
-            rows[-1][name] = found[-1]
+    for row, (name, color) in product(rows, zip(_VARIANTS, plots.COLORS, strict=False)):
+        found = next(curves)
+        axes.plot(range(1, len(found) + 1), found, color=color, linewidth=1, label=name if row is rows[0] else None)
+        row[name] = found[-1]
     axes.set(xlabel="epoch", ylabel=_ERROR)
     plots.log_scale(axes.yaxis)
     axes.legend(frameon=False)
-    note = f"Test error in per cent; {len(split.y):,} images, {schedule['max_iter']} epochs. "
-    note += "The paper finds two bands of curves."
-    return Outcome(rows, note, figure)
+    note = f"Test error in per cent; {len(split.y):,} images, {schedule['max_iter']} epochs."
+    return Outcome(rows, note, figure, "The paper finds two bands of curves.")
 
 
 def _autoencoders(lab: Lab) -> tuple[dict[float, DenoisingAutoencoder], np.ndarray]:
-    split = read_mnist(lab)
-    settings = {"hidden_layer_sizes": (256,), "learning_rate_init": 0.001} | epochs(lab, 15, 500)
-    return {p: lab.autoencoder(split.X, settings | {"dropout": p}) for p in (0.0, 0.5)}, split.X_test
+    """Even a quick run has the whole net and every image, as features take that much to form."""
+    split, rates = read_mnist(lab, whole=True), (0.0, 0.5)
+    net = adam((256,)) | epochs(lab, 15, 500)
+    trials = [Trial(f"rate {p:g}", net | {"dropout": p}, split, is_autoencoder=True) for p in rates]
+    return dict(zip(rates, lab.autoencoders(trials), strict=True)), split.X_test
 
 
 def features(lab: Lab) -> Outcome:
@@ -56,10 +61,9 @@ def features(lab: Lab) -> Outcome:
     for axes, (p, model) in zip(panels, models.items(), strict=True):
         plots.features(axes, model.coefs_[0].T.reshape(-1, 1, 28, 28))
         axes.set_title(f"rate {p:g}")
-        rows.append({"rate": p, "squared error per pixel": -model.score(X)})
-    note = "Autoencoders of 256 ReLUs. "
-    note += "In the paper the errors are alike, and only dropout's units are strokes and spots."
-    return Outcome(rows, note, figure)
+        rows.append({"rate": p, "squared error per pixel": -model.score(X), "epochs": model.max_iter})
+    comparison = "In the paper the errors are alike, and only dropout's units are strokes and spots."
+    return Outcome(rows, "Autoencoders of 256 ReLUs.", figure, comparison)
 
 
 def sparsity(lab: Lab) -> Outcome:
@@ -77,44 +81,49 @@ def sparsity(lab: Lab) -> Outcome:
 
 def rate(lab: Lab) -> Outcome:
     split, schedule = _subset(lab), epochs(lab, 12)
-    rates = (0.0, 0.2, 0.4, 0.6, 0.8, 0.9)
+    rates, fixed, kept = (0.0, 0.2, 0.4, 0.6, 0.8, 0.9), widths(lab, 2048) * 3, widths(lab, 256, 256, 512)
     sweeps = {
-        "width fixed": lambda p: (2048,) * 3,
-        "kept units fixed": lambda p: tuple(round(kept / (1 - p)) for kept in (256, 256, 512)),
+        named(fixed): [fixed for _ in rates],
+        f"{named(kept)} kept": [tuple(round(size / (1 - p)) for size in kept) for p in rates],
     }
+    trials = [
+        Trial(f"{name}, rate {p:g}", sgd(sizes, 0.03) | MAX_NORM | schedule | {"dropout": p}, split)
+        for name, shapes in sweeps.items()
+        for p, sizes in zip(rates, shapes, strict=True)
+    ]
+    found = iter(lab.measure(trials))
     rows: list[Json] = [{"rate": p} for p in rates]
     figure, panels = plots.panels(2)
-    for axes, (name, sizes), paper in zip(panels, sweeps.items(), (2.7, 1.7), strict=True):
-        nets = {p: sgd(sizes(p), 0.03) | MAX_NORM | schedule | {"dropout": p} for p in rates}
-        found = [lab.measure(f"{name}, rate {p:g}", net, split) for p, net in nets.items()]
-        test, training = [each["error"] for each in found], [each["train_error"] for each in found]
+    for axes, name, paper in zip(panels, sweeps, (2.7, 1.7), strict=True):
+        runs = [next(found) for _ in rates]
+        test, training = [run["error"] for run in runs], [run["train_error"] for run in runs]
         plots.lines(axes, {"test": (rates, test), "training": (rates, training)}, f"rate, {name}", "error, %")
-        axes.set_yscale("symlog", linthresh=1)
-        axes.set_yticks([0, 1, 2, 5, 10, 20, 50], ["0", "1", "2", "5", "10", "20", "50"])
-        for row, each in zip(rows, found, strict=True):
-            row |= {name: each["error"], f"paper, {name}": paper if row["rate"] == 0.9 else None}
-    note = f"Test error in per cent; {len(split.y):,} images, {schedule['max_iter']} epochs, no input dropout. "
-    note += "The paper is flat from 0.2 to 0.6 at fixed width, and best near 0.4 otherwise."
-    return Outcome(rows, note, figure)
+        for row, error in zip(rows, test, strict=True):
+            row |= {name: error, f"paper, {name}": paper if row["rate"] == 0.9 else None}
+    note = f"Test error in per cent; {len(split.y):,} images, {schedule['max_iter']} epochs, no input dropout."
+    return Outcome(rows, note, figure, "The paper is flat from 0.2 to 0.6 at fixed width, and best near 0.4 otherwise.")
 
 
 def data_size(lab: Lab) -> Outcome:
-    split = read_mnist(lab)
-    rows: list[Json] = []
+    split, hidden = read_mnist(lab), widths(lab, 1024, 1024, 2048)
     sizes = [size for size in (100, 500, 1000, 5000, 10_000, 50_000) if size <= len(split.y)] or [len(split.y)]
+    rows: list[Json] = []
+    trials = []
     for size in sizes:
         epoch_steps = math.ceil(size / 128)
-        count = lab.by_scale(3, max(1500 // epoch_steps, 12), 10**6 // epoch_steps)
-        net = sgd((1024, 1024, 2048), 0.05) | MAX_NORM | {"max_iter": count, "warmup": 0.1}
+        count = lab.by_scale(8, max(1500 // epoch_steps, 12), 10**6 // epoch_steps)
+        net = sgd(hidden, 0.05) | MAX_NORM | {"max_iter": count, "warmup": 0.1}
         rows.append({"images": size, "epochs": count})
-        for name, rates in _VARIANTS.items():
-            rows[-1][name] = lab.measure(f"{size} images, {name}", net | rates, split.first(size))["error"]
+        some = split.training_on(slice(size))
+        trials += [Trial(f"{size} images, {name}", net | rates, some) for name, rates in _VARIANTS.items()]
+    for (row, name), found in zip(product(rows, _VARIANTS), lab.measure(trials), strict=True):
+        row[name] = found["error"]
     figure, (axes,) = plots.panels(size=(6, 3.8))
     plots.lines(axes, {name: (sizes, [row[name] for row in rows]) for name in _VARIANTS}, "training images", _ERROR)
     plots.log_scale(axes.xaxis)
     plots.log_scale(axes.yaxis)
-    note = "Test error in per cent. In the paper, dropout gains nothing at 100 and 500; its gain grows, then shrinks."
-    return Outcome(rows, note, figure)
+    comparison = "In the paper, dropout gains nothing at 100 and 500; its gain grows, then shrinks."
+    return Outcome(rows, f"Test error in per cent; {named(hidden)} ReLUs.", figure, comparison)
 
 
 def averaging(lab: Lab) -> Outcome:
@@ -125,34 +134,13 @@ def averaging(lab: Lab) -> Outcome:
         wrong = [[np.mean(model.classes_[sums[k - 1].argmax(axis=1)] != split.y_test) for k in counts] for sums in runs]
         return errors(model, split) | {"sampled": (100 * np.mean(wrong, axis=0)).tolist()}
 
-    net = sgd((1024, 1024)) | DROPOUT | MAX_NORM | epochs(lab, 20)
-    found = lab.measure("averaging", net, read_mnist(lab), averaged)
+    sizes = widths(lab, 1024, 1024)
+    net = sgd(sizes) | DROPOUT | MAX_NORM | epochs(lab, 20)
+    (found,) = lab.measure([Trial("averaging", net, read_mnist(lab), averaged)])
     figure, (axes,) = plots.panels(size=(6, 3.8))
     axes.axhline(found["error"], color=plots.GREY, linestyle=":", label="weight scaling")
     plots.lines(axes, {"mean of sampled nets": (counts, found["sampled"])}, "nets", _ERROR)
     sampled = zip(counts, found["sampled"], strict=True)
     rows = [{"nets": k, "sampled": error, "weight scaling": found["error"]} for k, error in sampled]
-    note = f"Test error in per cent, over three draws; 2×1024 ReLUs, {net['max_iter']} epochs. "
-    note += "The paper's are level at about 50."
-    return Outcome(rows, note, figure)
-
-
-def decay(lab: Lab) -> Outcome:
-    def inside(model: DropoutClassifier, split: Split) -> Json:
-        found = errors(model, split)
-        norm = float(layer_statistics(model, split.X_test)["mean_norm"].mean())
-        reliance = co_adaptation(model, split.X_test, split.y_test)
-        return {"training": found["train_error"], "test": found["error"], "mean norm": norm, "co-adaptation": reliance}
-
-    split = read_mnist(lab).first(5000)
-    net = sgd((512, 512), 0.05) | epochs(lab, 60, 2000)
-    rows = [
-        {"rate": p, "l2": l2} | lab.measure(f"rate {p:g}, l2 {l2:g}", net | {"dropout": p, "l2": l2}, split, inside)
-        for p, l2 in product((0.0, 0.25, 0.5), (0.0, 1e-4, 1e-3))
-    ]
-    figure, panels = plots.panels(3, size=(3.4, 3))
-    for axes, name in zip(panels, ("test", "mean norm", "co-adaptation"), strict=True):
-        grid = pd.DataFrame(rows).pivot(index="rate", columns="l2", values=name).astype(float)
-        plots.grid(axes, grid, _ERROR if name == "test" else name)
-    note = f"Errors in per cent; 2×512 ReLUs on {len(split.y):,} images. The paper has no such study."
-    return Outcome(rows, note, figure)
+    note = f"Test error in per cent, over three draws; {named(sizes)} ReLUs, {net['max_iter']} epochs."
+    return Outcome(rows, note, figure, "The paper's are level at about 50.")

@@ -1,4 +1,4 @@
-"""News articles as log counts of the commonest words, from RCV1-v2 or from CSV files."""
+"""News articles as log counts of the commonest words, from RCV1-v2, 20 Newsgroups or CSV files."""
 
 import gzip
 import re
@@ -6,13 +6,16 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
+from sklearn.datasets import load_files
 from sklearn.feature_extraction.text import CountVectorizer
 
 from thinned.data import read_dataset
-from thinned.paper.lab import Lab, Split
+from thinned.paper.lab import Lab
 from thinned.paper.sources import opened
+from thinned.paper.trial import Split
 
 _WORDS, _TOPICS = 2000, 50
+RCV1 = "RCV1-v2"
 _SECOND_LEVEL = re.compile(r"[CEM]\d\d|G15|G(?!CAT)[A-Z]+")  # of RCV1's tree of topics
 
 
@@ -47,15 +50,25 @@ def _rcv1(folder: Path) -> Split:
     return Split(*train.T, *test.T)
 
 
-def read_articles(lab: Lab) -> tuple[Split, bool]:
-    """Also whether it is RCV1."""
+def _newsgroups(folder: Path) -> Split:
+    """In the standard split by date: a file for each message, in a folder for each group."""
+    parts = [load_files(folder / f"20news-bydate-{part}", encoding="latin-1") for part in ("train", "test")]
+    columns = ((part.data, np.take(part.target_names, part.target)) for part in parts)
+    return Split(*(np.array(column, object) for pair in columns for column in pair))
+
+
+def read_articles(lab: Lab) -> tuple[Split, str]:
+    """Also the data set's name."""
     with opened("text", lab.data, lab.log) as folder:
-        if is_rcv1 := any(folder.glob("lyrl2004_tokens_*")):
-            split = _rcv1(folder)
+        if any(folder.glob("lyrl2004_tokens_*")):
+            name, split = RCV1, _rcv1(folder)
+        elif (folder / "20news-bydate-train").exists():
+            name, split = "20 Newsgroups", _newsgroups(folder)
         else:
+            name = f"The articles in {folder.resolve().name}"
             parts = [read_dataset(_find(folder, f"{part}.csv*")[0], "label") for part in ("train", "test")]
             split = Split(*(column.to_numpy(object) for X, y, _ in parts for column in (X.iloc[:, 0].fillna(""), y)))
     split = lab.sized(split)
     counter = CountVectorizer(max_features=_WORDS, stop_words="english", dtype=np.float32)
     X, X_test = counter.fit_transform(split.X).log1p(), counter.transform(split.X_test).log1p()
-    return split._replace(X=X, X_test=X_test), is_rcv1
+    return split._replace(X=X, X_test=X_test), name

@@ -26,6 +26,7 @@ T = TypeVar("T")
 # Tables, and the notes that often lie beside images. These need neither Pillow, which is slow to load, nor a warning.
 _NOT_IMAGES = {".csv", ".db", ".gz", ".ini", ".json", ".md", ".npz", ".parquet", ".tsv", ".txt", ".xlsx", ".xml"}
 _PARTS = {"train": ("train", "training"), "test": ("test", "testing", "val", "valid", "validation")}
+_ANNOTATIONS = "val_annotations.txt"
 _CIFAR_SHAPE = (3, 32, 32)
 _LARGEST_DEFAULT_SIDE = 64
 _MOST_IN_MEMORY = 2**28  # bytes of pixels; the float32 copy is four times that
@@ -177,6 +178,8 @@ def _read_folders(folder: Path, part: str, shape: ImageShape | None, bits: int |
         found = [children[name] for name in _PARTS[part] if name in children]
         if not found:
             raise ValueError(f"there is no folder named {' or '.join(_PARTS[part])}")
+        if annotated := [each for each in found if (each / _ANNOTATIONS).exists()]:
+            return _read_annotated(annotated[0], shape, bits)
         folder = next((each for each in found if any(map(Path.is_dir, each.iterdir()))), found[0])  # with labels
     paths = _find_images(folder)
     loose = [path for path in paths if path.parent == folder]
@@ -184,6 +187,15 @@ def _read_folders(folder: Path, part: str, shape: ImageShape | None, bits: int |
         raise ValueError(f"{loose[0].name} is in no class's folder")
     labels = None if loose else np.array([path.relative_to(folder).parts[0] for path in paths])
     return _read_files(paths, labels, folder, shape, bits) if paths else None
+
+
+def _read_annotated(folder: Path, shape: ImageShape | None, bits: int | None) -> Images | None:
+    """Tiny ImageNet's layout. A line of the annotations starts with a file's name and its class."""
+    lines = [line.split() for line in (folder / _ANNOTATIONS).read_text("utf-8").splitlines()]
+    classes, paths = {fields[0]: fields[1] for fields in lines if len(fields) > 1}, _find_images(folder)
+    if unlabelled := [path.name for path in paths if path.name not in classes]:
+        raise ValueError(f"{_ANNOTATIONS} has no class for {unlabelled[0]}")
+    return _read_files(paths, np.array([classes[path.name] for path in paths]), folder, shape, bits) if paths else None
 
 
 def _find_images(folder: Path) -> list[Path]:
