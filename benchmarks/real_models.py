@@ -75,7 +75,7 @@ def check(subject: Subject) -> dict[str, bool]:
     moments = tt.mc_moments(model, subject.x, n_samples=8, transform=subject.pick)
     results["Monte-Carlo samples differ"] = bool(moments.std.mean() > 0)
     results["sampling restores the model"] = torch.equal(predict(), prediction) and all(
-        map(torch.equal, buffers, model.buffers())
+        map(torch.equal, buffers, model.buffers(), strict=True)
     )
 
     groups = tt.param_groups(model, 0.01)

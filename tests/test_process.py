@@ -63,6 +63,7 @@ def test_the_run_script_refuses_an_old_python_and_replaces_its_environment(tmp_p
     shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
     for name in ("run", "pyproject.toml"):
         shutil.copy(ROOT / name, tmp_path)
+    (tmp_path / ".python-version").write_text("3.97\n")
     for name, version in (("python3", "3.9"), ("new", "3.98"), ("newer", "3.99")):
         (tmp_path / name).write_text(FAKE_PYTHON.replace("VERSION", version))
         (tmp_path / name).chmod(0o755)
@@ -76,3 +77,7 @@ def test_the_run_script_refuses_an_old_python_and_replaces_its_environment(tmp_p
     assert "or newer, but python3 is 3.9" in run()
     assert "absent is not found" in run("absent")
     assert [run("new"), run(), run("newer")] == ["ran on 3.98", "ran on 3.98", "ran on 3.99"]
+
+    shutil.rmtree(tmp_path / ".venv")
+    shutil.copy(tmp_path / "new", tmp_path / "python3.97")  # the one that the project names now exists
+    assert run() == "ran on 3.98"

@@ -174,7 +174,7 @@ def test_a_forged_file_is_refused_or_works_but_never_crashes(saved):
             model = load("forged.thinned")
             assert model.predict_interval(table).shape == (20, 2)
             model.partial_fit(table, table.spend)
-        except (ValueError, MemoryError):
+        except ValueError, MemoryError:
             refused += 1
     assert refused > 100
 

@@ -141,7 +141,10 @@ def test_recycled_memory_is_never_shared_with_a_live_tensor():
         copies = [view.clone() for view in views]
         for _ in range(20):
             tt.dropout(x)
-        return all(map(torch.equal, views, copies)) and torch.cat(views).unique().tolist() == [0, 2 * value]
+        return all(map(torch.equal, views, copies, strict=True)) and torch.cat(views).unique().tolist() == [
+            0,
+            2 * value,
+        ]
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(run, [1.0, 2.0, 3.0, 4.0]))

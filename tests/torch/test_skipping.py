@@ -205,10 +205,10 @@ def test_checkpointing_gives_the_same_gradients(ran, use_reentrant):
         model.zero_grad()
         run(x).square().sum().backward()
         found.append([parameter.grad for parameter in model.parameters()])
-    assert all(map(torch.equal, *found)) and ran
+    assert all(map(torch.equal, *found, strict=True)) and ran
 
 
-@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")  # forward mode uses it
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is")  # forward mode uses it
 def test_second_derivatives_batched_gradients_and_transforms_are_pytorchs(ran):
     x = torch.randn(4, 3, 8, 8, requires_grad=True)
 

@@ -6,9 +6,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 _TIMEOUT_VARIABLE, _TIMEOUT_SECONDS = "THINNED_RANK_TIMEOUT", 60
 _POLL_SECONDS = 0.002
@@ -40,7 +38,7 @@ def n_ranks() -> int:
     return group.get_world_size() if (group := _group()) else 1
 
 
-def from_first_rank(value: T) -> T:
+def from_first_rank[T](value: T) -> T:
     """Rank 0's value, on every rank."""
     box = [value]
     if n_ranks() > 1:

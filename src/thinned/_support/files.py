@@ -131,7 +131,7 @@ def read_container(path: PathLike, kind: str) -> tuple[Json, Arrays]:
                 arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
     except SafetensorError as error:
         raise ValueError(f"{path} is truncated, damaged or not a thinned {kind}: {error}") from None
-    except (KeyError, TypeError, ValueError, OverflowError, RecursionError):
+    except KeyError, TypeError, ValueError, OverflowError, RecursionError:
         raise ValueError(f"{path} is a safetensors file, but not a thinned {kind}") from None
     if version > FORMAT_VERSION:
         problem = f"{path} has format version {version}, newer than {FORMAT_VERSION}"

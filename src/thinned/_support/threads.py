@@ -8,9 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
-
-T = TypeVar("T")
 
 _LIMITS = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")  # joblib sets these in its workers
 _WAKE_SECONDS = 0.1
@@ -52,7 +49,7 @@ def run_together(
     On an error or Ctrl-C, `stop` is called, and must make the others return soon. Then the first error is raised.
     """
     errors: list[BaseException] = []
-    started: list[tuple[threading.Thread, threading.Event]] = []
+    started: list[threading.Thread] = []
 
     def attempt(work: Callable[[], object]) -> None:
         try:
@@ -61,21 +58,16 @@ def run_together(
             errors.append(error)
             stop()
 
-    def attempt_and_report(work: Callable[[], object], done: threading.Event) -> None:
-        attempt(work)
-        done.set()
-
     def wait_for_threads() -> None:
-        for thread, done in started:
-            wait_for(done.wait)  # before Python 3.13, an interrupted `join` takes a running thread for ended
-            thread.join()
+        for thread in started:
+            while thread.is_alive():
+                thread.join(_WAKE_SECONDS)
 
     def lead() -> None:
         for work in on_threads:
-            done, context = threading.Event(), contextvars.copy_context()
-            thread = threading.Thread(target=context.run, args=(attempt_and_report, work, done), name="thinned")
+            thread = threading.Thread(target=attempt, args=(work,), name="thinned", context=contextvars.copy_context())
             thread.start()
-            started.append((thread, done))
+            started.append(thread)
         if here:
             here()
         wait_for_threads()
@@ -87,7 +79,7 @@ def run_together(
 
 
 @contextmanager
-def one_ahead(items: Iterator[T]) -> Iterator[Iterator[T]]:
+def one_ahead[T](items: Iterator[T]) -> Iterator[Iterator[T]]:
     """The same items, of which none may be None. A thread makes each while the caller works on the one before."""
 
     def made_ahead(pool: ThreadPoolExecutor) -> Iterator[T]:

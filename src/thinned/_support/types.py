@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,7 +21,7 @@ SettingValues = dict[str, Any]  # an estimator's settings, by name
 PathLike = str | os.PathLike[str]
 RandomState = int | np.random.Generator | np.random.RandomState | None
 
-Matrix: TypeAlias = "np.ndarray | sparse.csr_array"  # encoded rows
+type Matrix = np.ndarray | sparse.csr_array  # encoded rows
 # X and y, as users give them.
-Inputs: TypeAlias = "pd.DataFrame | pa.Table | sparse.sparray | Mapping[str, object] | Sequence[object] | ArrayLike"
-Outputs: TypeAlias = "pd.Series | pd.DataFrame | ArrayLike"
+type Inputs = pd.DataFrame | pa.Table | sparse.sparray | Mapping[str, object] | Sequence[object] | ArrayLike
+type Outputs = pd.Series | pd.DataFrame | ArrayLike

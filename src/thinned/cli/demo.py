@@ -34,14 +34,15 @@ _PLAIN: dict[str, Any] = {
 def run(options: argparse.Namespace) -> None:
     pixels, digits = load_digits(return_X_y=True)
     say(f"A net of 2 x 128 units learns {_N_TRAINING} digits, a fifth of them labelled at random.")
-    say(f"It is tested on {len(digits) - _N_TRAINING:,} others, with their true labels. Figures are means of {_N_SPLITS} splits.")
+    say(f"It is tested on {len(digits) - _N_TRAINING:,} others, with their true labels.")
+    say(f"The figures are means over {_N_SPLITS} splits of the digits.")
     DropoutClassifier((1,), max_iter=1, **_PLAIN).fit(pixels, digits)  # so that no timing includes the compilation
 
     seeds = range(_N_SPLITS * options.seed, _N_SPLITS * (options.seed + 1))
     rows = [["regulariser", "training error", "training loss", "test error", "test loss", "seconds"]]
     for name, regularizers in _VARIANTS.items():
         found = np.mean([_measure(pixels / 16, digits, regularizers, seed) for seed in seeds], axis=0)
-        rows.append([name, *map(format, found, (".1%", ".3f", ".1%", ".3f", ".1f"))])
+        rows.append([name, *map(format, found, (".1%", ".3f", ".1%", ".3f", ".1f"), strict=True)])
     say()
     say_table(rows)
     say()

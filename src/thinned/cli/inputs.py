@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,8 +23,8 @@ from thinned.model.storage import Stored, read_model
 from thinned.model.targets import Targets
 
 # X and y, as the readers give them.
-FileInputs: TypeAlias = pd.DataFrame | np.ndarray | sparse.csr_array
-FileOutputs: TypeAlias = pd.Series | pd.DataFrame | np.ndarray
+type FileInputs = pd.DataFrame | np.ndarray | sparse.csr_array
+type FileOutputs = pd.Series | pd.DataFrame | np.ndarray
 
 
 def read_options(options: argparse.Namespace) -> ReadOptions:

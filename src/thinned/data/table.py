@@ -22,7 +22,7 @@ class Table(NamedTuple):
     shape: tuple[int, int]
     names: tuple[str, ...] | None
     column: Callable[[int], pa.Array]
-    matrix: "Matrix | None" = None  # the whole table, if it is a numeric array or a CSR matrix
+    matrix: Matrix | None = None  # the whole table, if it is a numeric array or a CSR matrix
     is_texts: bool = False  # it came as a flat sequence of strings
 
     def label(self, index: int) -> str:
@@ -82,7 +82,7 @@ def column_names(X: Inputs) -> tuple[str, ...] | None:
     return None if names == list(range(len(names))) else tuple(map(str, names))
 
 
-def take_rows(data: "Inputs | Outputs", rows: np.ndarray) -> Any:
+def take_rows(data: Inputs | Outputs, rows: np.ndarray) -> Any:
     """Those rows of an X or a y, in the form that it has."""
     table = as_rows(data)
     if isinstance(table, pd.DataFrame | pd.Series):
@@ -131,7 +131,7 @@ def to_arrow(values: pd.Series | np.ndarray) -> pa.Array:
     try:
         # Plain floats keep their NaNs: turning those into nulls would cost a copy on the way back.
         array = pa.array(values, from_pandas=not (isinstance(dtype, np.dtype) and dtype.kind == "f"))
-    except (pa.ArrowException, OverflowError, TypeError):
+    except pa.ArrowException, OverflowError, TypeError:
         return _spelt_out(values)
     if isinstance(array.type, pa.BaseExtensionType):
         return _spelt_out(values)

@@ -36,7 +36,7 @@ class DenoisingAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ne
         return Reconstruction()
 
     def fit(
-        self, X: Inputs, y: object = None, sample_weight: ArrayLike | None = None, X_val: "Inputs | None" = None
+        self, X: Inputs, y: object = None, sample_weight: ArrayLike | None = None, X_val: Inputs | None = None
     ) -> Self:
         """Train the autoencoder.
 

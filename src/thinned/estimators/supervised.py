@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import chain
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -16,13 +16,11 @@ from thinned.data.names import listed
 from thinned.estimators.base import NetworkEstimator
 from thinned.model.explanation import Explainer, importances
 from thinned.model.inputs import column_labels
+from thinned.settings.declarations import TorchModule
 from thinned.settings.values import COUNT, RANDOM_STATE
 from thinned.training import Data
 from thinned.training.encoding import check_same_rows
 from thinned.training.finishing import calibrated
-
-if TYPE_CHECKING:
-    import torch
 
 IMPORTANCES = """feature_importances_ : ndarray of shape (columns,)
         Each column's share of the mean absolute part that ``explain`` gives. It is computed when it is first read."""
@@ -36,8 +34,8 @@ class SupervisedEstimator(NetworkEstimator):
         X: Inputs,
         y: Outputs,
         sample_weight: ArrayLike | None = None,
-        X_val: "Inputs | None" = None,
-        y_val: "Outputs | None" = None,
+        X_val: Inputs | None = None,
+        y_val: Outputs | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
         """Train the model.
@@ -153,7 +151,7 @@ class SupervisedEstimator(NetworkEstimator):
         except ValueError as error:
             raise AttributeError(f"feature_importances_ is not available: {error}") from None
 
-    def to_torch(self) -> "torch.nn.Module":
+    def to_torch(self) -> TorchModule:
         """Give the model as a PyTorch module.
 
         Returns

@@ -9,7 +9,6 @@ import itertools
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 from llvmlite import ir
@@ -20,8 +19,6 @@ from thinned._support.threads import run_together
 from thinned.kernels.intrinsics import Call, llvm_code
 from thinned.kernels.jit import routine
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 Counters = NDArray[np.int64]  # that a team shares: the next task, how many are done, and whether to give up
 _NEXT, _DONE, ABORTED = 0, 16, 32  # their positions, each in a cache line of its own
 _SPINS = 200_000  # about 0.1 ms: longer than most tasks, far shorter than a time slice
@@ -89,7 +86,7 @@ def run_team(n_threads: int, work: Callable[[Counters, int], None]) -> None:
     run_together(others, here=own, stop=abort)
 
 
-def share_out(n_threads: int, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+def share_out[Task, Result](n_threads: int, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
     """The results of independent tasks. Unlike a pool's caller, this one works too, while the others wake up."""
     results: dict[int, Result] = {}
     tickets = itertools.count()

@@ -33,7 +33,7 @@ _i32 = ir.IntType(32)
 class Vector:
     """For annotations: its values exist only inside compiled code."""
 
-    def __add__(self, other: "Vector | SupportsFloat") -> "Vector":
+    def __add__(self, other: Vector | SupportsFloat) -> Vector:
         raise NotImplementedError
 
     __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __add__

@@ -46,7 +46,7 @@ class Background:
         return rows
 
     @classmethod
-    def of(cls, X: Matrix, encoder: InputEncoder) -> "Background | None":
+    def of(cls, X: Matrix, encoder: InputEncoder) -> Background | None:
         """None for images, sequences and ids, which have no columns to explain by."""
         if len(getattr(encoder, "shape", ())) > 1 or getattr(encoder, "id_type", None):
             return None
@@ -64,7 +64,7 @@ class Background:
         return {f"{name}.{key}": getattr(rows, key) for name, rows in self.rows._asdict().items() for key in keys}
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays, width: int) -> "Background":
+    def from_arrays(cls, arrays: Arrays, width: int) -> Background:
         def rows(stored: Arrays) -> sparse.csr_array:
             if len(stored["indptr"]) < 2 or not np.isfinite(stored["data"]).all():
                 raise ValueError("the rows for explanations are invalid")

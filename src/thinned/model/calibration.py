@@ -77,7 +77,7 @@ class Calibration:
         return plain | prefixed("spread", self.spread.arrays() if self.spread else {})
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays, n_inputs: int, n_columns: int, has_classes: bool) -> "Calibration":
+    def from_arrays(cls, arrays: Arrays, n_inputs: int, n_columns: int, has_classes: bool) -> Calibration:
         """For a model whose predictions have `n_columns`. It checks every shape."""
         layers, spread = under("spread", arrays), None
         if layers:

@@ -46,7 +46,7 @@ class FeatureEncoder(ArrayEncoder):
     """Its own fields are those of `pixel_encoder`."""
 
     described: Described
-    backbone: "Backbone" = field(repr=False)
+    backbone: Backbone = field(repr=False)
     device: str = "cpu"
     n_jobs: int | None = None
     _known: dict[bytes, Floats] = field(default_factory=dict, repr=False)  # features, by the digest of an image
@@ -86,7 +86,7 @@ class FeatureEncoder(ArrayEncoder):
         return meta | {"kind": "features", "pretrained": asdict(self.described)}, prefixed("pixels", arrays) | weights
 
     @classmethod
-    def from_state(cls, meta: Mapping[str, Any], arrays: Arrays) -> "FeatureEncoder":
+    def from_state(cls, meta: Mapping[str, Any], arrays: Arrays) -> FeatureEncoder:
         from thinned.engines.pytorch.backbone import rebuild
 
         pixels, described = ArrayEncoder.from_state(meta, under("pixels", arrays)), Described(**meta["pretrained"])

@@ -71,7 +71,7 @@ class ArrayEncoder:
     image_bits: int | None = None  # as many as the 16-bit image files in training used
 
     @classmethod
-    def fit(cls, X: Any, standardize: bool, axis: int = 0) -> "ArrayEncoder":
+    def fit(cls, X: Any, standardize: bool, axis: int = 0) -> ArrayEncoder:
         numbers, names, bits = as_numbers(X), column_names(X), getattr(X, "bits", None)
         shape = tuple(numbers.shape[1:])
         if not standardize:
@@ -123,7 +123,7 @@ class ArrayEncoder:
         return {name: getattr(self, name) for name in names}, arrays
 
     @classmethod
-    def from_state(cls, meta: Mapping[str, Any], arrays: Arrays) -> "ArrayEncoder":
+    def from_state(cls, meta: Mapping[str, Any], arrays: Arrays) -> ArrayEncoder:
         shape, names = tuple(map(int, meta["shape"])), meta["feature_names"]
         axis, id_type, bits = meta.get("axis", 0), meta.get("id_type"), meta.get("image_bits", 16)  # as in version 1
         if (

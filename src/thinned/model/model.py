@@ -76,7 +76,7 @@ class Model:
         """The numbers of the networks of `recipes[part]`."""
         return range(part * self._n_each, (part + 1) * self._n_each)
 
-    def only(self, member: int) -> "Model":
+    def only(self, member: int) -> Model:
         """One of the networks, as a model of its own."""
         history = self.history[self.history[:, 0] == member]
         history[:, 0] = 0
@@ -85,14 +85,14 @@ class Model:
 
     def with_networks(
         self, networks: Sequence[Net], recipes: Sequence[Recipe], shares: Sequence[float] = (1.0,)
-    ) -> "Model":
+    ) -> Model:
         """To predict with other nets in place of its own."""
         return replace(self, networks=list(networks), recipes=list(recipes), shares=tuple(shares))
 
     def average(self, parts: Iterable[Doubles]) -> Doubles:
         """Of an array for each network, by their shares."""
         if len(self.recipes) > 1:
-            return reduce(np.add, map(np.multiply, parts, self.network_shares))
+            return reduce(np.add, map(np.multiply, parts, self.network_shares, strict=True))
         return reduce(np.add, parts) / len(self.networks)
 
     def n_epochs(self, member: int) -> int:

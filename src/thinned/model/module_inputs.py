@@ -33,7 +33,7 @@ def _plain_numbers(X: Any) -> np.ndarray | None:
         numbers = np.asarray(X)
         if numbers.dtype == object and set(map(type, numbers.flat)) == {int}:  # pandas' nullable integers
             numbers = numbers.astype(np.int64)
-    except (OverflowError, ValueError):  # rows of unequal length, for which the table encoder has the better message
+    except OverflowError, ValueError:  # rows of unequal length, for which the table encoder has the better message
         return None
     return numbers if numbers.dtype.kind in "biuf" and numbers.ndim > 1 and numbers.size else None
 

@@ -73,7 +73,7 @@ class Classes:
     is_first_rarer: bool = False  # of two classes, in training
 
     @classmethod
-    def fit(cls, y: Outputs, classes: ArrayLike | None = None) -> "Classes":
+    def fit(cls, y: Outputs, classes: ArrayLike | None = None) -> Classes:
         array = _as_array(y)
         if array.ndim == 2:
             return cls(np.arange(array.shape[1]), True, _target_names(y))
@@ -171,7 +171,7 @@ class Classes:
         }
 
     @classmethod
-    def from_json(cls, stored: Json) -> "Classes":
+    def from_json(cls, stored: Json) -> Classes:
         if np.dtype(stored["dtype"]).itemsize > 16:
             raise ValueError("the type of the classes is invalid")
         classes = np.array(stored["classes"], stored["dtype"])
@@ -196,7 +196,7 @@ class Values:
     quantile: float | None = None
 
     @classmethod
-    def fit(cls, y: Outputs, standardize: bool, loss_name: str, quantile: float | None) -> "Values":
+    def fit(cls, y: Outputs, standardize: bool, loss_name: str, quantile: float | None) -> Values:
         width = cls._columns(y).shape[1]
         unscaled = cls(np.zeros(width), np.ones(width), _target_names(y), loss_name, quantile and float(quantile))
         values = unscaled._allowed_columns(y)
@@ -275,7 +275,7 @@ class Values:
         }
 
     @classmethod
-    def from_json(cls, stored: Json) -> "Values":
+    def from_json(cls, stored: Json) -> Values:
         offset, scale = np.array([stored["offset"], stored["scale"]], np.float64)
         if offset.ndim != 1 or not np.isfinite([offset, scale]).all():
             raise ValueError("the target's scaling is invalid")

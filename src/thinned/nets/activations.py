@@ -17,7 +17,7 @@ class Activation(NamedTuple):
     """One function from sums to values, in each form that the package needs."""
 
     numpy: Callable[[Floats], Floats]
-    torch: "Callable[[Tensor], Tensor]"
+    torch: Callable[[Tensor], Tensor]
     onnx: str  # the operator, which gets a unit's pieces as its inputs
     pieces: int = 1  # the sums that feed each unit, which stand side by side
 

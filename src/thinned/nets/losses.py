@@ -43,10 +43,10 @@ class Loss(ABC):
         """The same from predictions, such as several nets' average. The truth has their shape."""
 
     @abstractmethod
-    def torch_link(self, outputs: "Tensor") -> "Tensor": ...
+    def torch_link(self, outputs: Tensor) -> Tensor: ...
 
     @abstractmethod
-    def torch_row_losses(self, outputs: "Tensor", targets: "Tensor") -> "Tensor": ...
+    def torch_row_losses(self, outputs: Tensor, targets: Tensor) -> Tensor: ...
 
     def best_constant(self, values: Doubles, weights: np.ndarray | None = None) -> Doubles:
         """For each column, the one prediction with the least loss."""
@@ -77,7 +77,7 @@ class ValueLoss(Loss):
     def unlink(self, predictions: Doubles) -> Doubles:
         return predictions
 
-    def torch_link(self, outputs: "Tensor") -> "Tensor":
+    def torch_link(self, outputs: Tensor) -> Tensor:
         return outputs
 
     def row_losses(self, outputs: Doubles, targets: np.ndarray) -> Doubles:
@@ -101,7 +101,7 @@ class SquaredError(ValueLoss):
     def prediction_losses(self, predictions: Doubles, truth: Doubles) -> Doubles:
         return np.square(predictions - truth).mean(axis=1)
 
-    def torch_row_losses(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
+    def torch_row_losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return (outputs - targets).square().mean(1)
 
 
@@ -116,7 +116,7 @@ class Pinball(ValueLoss):
         errors = truth - predictions
         return (np.abs(errors) + (2 * self.quantile - 1) * errors).mean(axis=1)
 
-    def torch_row_losses(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
+    def torch_row_losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
         errors = targets - outputs
         return (errors.abs() + (2 * self.quantile - 1) * errors).mean(1)
 
@@ -140,7 +140,7 @@ class Deviance(ValueLoss):
     def unlink(self, predictions: Doubles) -> Doubles:
         return np.log(predictions)
 
-    def torch_link(self, outputs: "Tensor") -> "Tensor":
+    def torch_link(self, outputs: Tensor) -> Tensor:
         return outputs.clamp(-MOST_EXPONENT, MOST_EXPONENT).exp()
 
     def scaling(self, values: Doubles) -> tuple[Doubles, Doubles]:
@@ -156,7 +156,7 @@ class PoissonDeviance(Deviance):
     def prediction_losses(self, predictions: Doubles, truth: Doubles) -> Doubles:
         return 2 * kl_div(truth, predictions).mean(axis=1)
 
-    def torch_row_losses(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
+    def torch_row_losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return 2 * (targets.xlogy(targets) - targets * outputs - targets + self.torch_link(outputs)).mean(1)
 
     def allows(self, values: Doubles) -> np.ndarray:
@@ -173,7 +173,7 @@ class GammaDeviance(Deviance):
         ratios = truth / predictions
         return 2 * (ratios - np.log(ratios) - 1).mean(axis=1)
 
-    def torch_row_losses(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
+    def torch_row_losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return 2 * (outputs - targets.log() + targets * self.torch_link(-outputs) - 1).mean(1)
 
     def allows(self, values: Doubles) -> np.ndarray:
@@ -213,10 +213,10 @@ class BinaryEntropy(ClassLoss):
     def prediction_losses(self, predictions: Doubles, truth: Doubles) -> Doubles:
         return _surprise(predictions, truth) + _surprise(1 - predictions, 1 - truth)
 
-    def torch_link(self, outputs: "Tensor") -> "Tensor":
+    def torch_link(self, outputs: Tensor) -> Tensor:
         return outputs.sigmoid()
 
-    def torch_row_losses(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
+    def torch_row_losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
         from torch.nn.functional import binary_cross_entropy_with_logits
 
         return binary_cross_entropy_with_logits(outputs, targets, reduction="none").sum(1)
@@ -247,10 +247,10 @@ class SoftmaxEntropy(ClassLoss):
     def prediction_losses(self, predictions: Doubles, truth: Doubles) -> Doubles:
         return _surprise(predictions, truth)
 
-    def torch_link(self, outputs: "Tensor") -> "Tensor":
+    def torch_link(self, outputs: Tensor) -> Tensor:
         return outputs.softmax(-1)
 
-    def torch_row_losses(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
+    def torch_row_losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
         from torch.nn.functional import cross_entropy
 
         return cross_entropy(outputs, targets.long(), reduction="none")

@@ -156,7 +156,7 @@ class Network:
         lower = self.layers(slice(layer % n_hidden + 1))
         return ACTIVATIONS[self.activation].numpy(lower.outputs(X))
 
-    def layers(self, span: slice) -> "Network":
+    def layers(self, span: slice) -> Network:
         """The net made of some consecutive layers."""
         return replace(self, weights=self.weights[span], biases=self.biases[span], rates=self.rates[span])
 
@@ -171,7 +171,7 @@ class Network:
         return [Tiles(*layer) for layer in zip(self.weights, self.biases, strict=True)]
 
     @cached_property
-    def _first_and_rest(self) -> tuple["Network", "Network"]:
+    def _first_and_rest(self) -> tuple[Network, Network]:
         return replace(self.layers(slice(1)), activation="identity"), self.layers(slice(1, None))
 
     def _passes(

@@ -6,14 +6,12 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from thinned import DenoisingAutoencoder
 from thinned._support.types import Json, SettingValues
 from thinned.paper.forecast import forecast, in_words
 from thinned.paper.trial import Split, Trial
-
-T = TypeVar("T")
 
 _QUICK_ROWS = 2000
 
@@ -27,7 +25,7 @@ class Lab:
     log: Callable[[str], None]
     seconds: list[float | None] = field(default_factory=list)  # of each fit; None for one that went on from a stop
 
-    def by_scale(self, quick: T, laptop: T, full: T) -> T:
+    def by_scale[T](self, quick: T, laptop: T, full: T) -> T:
         return {"quick": quick, "laptop": laptop, "full": full}[self.scale]
 
     def sized(self, split: Split) -> Split:

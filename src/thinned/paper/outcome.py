@@ -15,7 +15,7 @@ class Outcome(NamedTuple):
     figure: Figure | None = None
     comparison: str = ""  # says what the paper did or found
 
-    def without_the_paper(self) -> "Outcome":
+    def without_the_paper(self) -> Outcome:
         rows = [{name: value for name, value in row.items() if not name.startswith("paper")} for row in self.rows]
         return self._replace(rows=rows, comparison="A quick run tries the code; it does not test the paper's claims.")
 

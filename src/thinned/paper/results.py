@@ -48,20 +48,20 @@ def regularizers(lab: Lab) -> Outcome:
 
 def noise(lab: Lab) -> Outcome:
     sizes = widths(lab, 1024, 1024)
-    net = sgd(sizes) | DROPOUT | MAX_NORM | epochs(lab, 40)
-    rows = [Row("Bernoulli", 1.08, net), Row("Gaussian", 0.95, net | {"noise": "gaussian"})]
+    net = sgd(sizes) | DROPOUT | MAX_NORM | epochs(lab, 100)
+    rows = [Row("Bernoulli", 1.08, net, seeds=3), Row("Gaussian", 0.95, net | {"noise": "gaussian"}, seeds=3)]
     return table(lab, pictures.read_mnist(lab), rows, f"{named(sizes)} ReLUs with max-norm.")
 
 
 def pretraining(lab: Lab) -> Outcome:
     split, sizes = pictures.read_mnist(lab), widths(lab, 1024, 1024)
-    denoising = adam(sizes) | {"input_dropout": 0.5} | epochs(lab, 6, 200)
+    denoising = adam(sizes) | {"input_dropout": 0.5, "dropout": 0.2} | epochs(lab, 10, 200)
     start = Trial("autoencoder", denoising, split, is_autoencoder=True)
-    net = sgd(sizes, 0.05) | epochs(lab, 25)
+    plain, thinned = sgd(sizes, 0.03) | epochs(lab, 20), sgd(sizes, 0.05) | DROPOUT | epochs(lab, 60)
     rows = [
-        Row("pretrained, plain fine-tuning", 1.18, net, pretraining=start),
-        Row("pretrained, dropout fine-tuning", 0.92, net | DROPOUT, pretraining=start),
-        Row("random start, dropout", None, net | DROPOUT),
+        Row("pretrained, plain fine-tuning", 1.18, plain, seeds=3, pretraining=start),
+        Row("pretrained, dropout fine-tuning", 0.92, thinned, seeds=3, pretraining=start),
+        Row("random start, dropout", None, thinned),
     ]
     note = f"{named(sizes)} ReLUs from a denoising autoencoder ({denoising['max_iter']} epochs a stage)."
     return table(lab, split, rows, note, "The paper started from a deep belief net.")
@@ -122,10 +122,14 @@ def imagenet(lab: Lab) -> Outcome:
 
 def speech(lab: Lab) -> Outcome:
     split, source = sounds.read_speech(lab)
-    sizes = (lab.by_scale(128, 512, 2048),) * 6
-    net = adam(sizes) | {"max_norm": 4.0} | epochs(lab, 20, 200)
-    rows = [Row("no dropout", 23.4, net), Row("dropout", 21.8, net | DROPOUT)]
-    note = f"{source}, by frame, on unseen speakers; {named(sizes)} ReLUs."
+    sizes = lab.by_scale((128,) * 3, (1024,) * 3, (2048,) * 6)
+    plain, thinned = adam(sizes), adam(sizes, 5e-4) | DROPOUT
+    decay = min(30_000 / len(split.y), 1)  # it was chosen for about that many frames, and more of them need less
+    rows = [
+        Row("no dropout", 23.4, plain | {"weight_decay": 4.0 * decay} | epochs(lab, 15, 30), seeds=3),
+        Row("dropout", 21.8, thinned | {"weight_decay": 0.7 * decay} | epochs(lab, 50, 200), seeds=3),
+    ]
+    note = f"{source}, by frame, on unseen speakers; {named(sizes)} ReLUs with decay."
     return table(
         lab, split, rows, note, "The paper's figures are for the decoded phones of all of TIMIT.", has_twin=True
     )

@@ -118,7 +118,6 @@ def _download(name: str, origin: Origin, log: Callable[[str], None]) -> Path:
 def _unpack(path: Path) -> None:
     """Through a hidden folder, since pooch's own unpacking leaves half a file behind if it is interrupted."""
     with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as staging, tarfile.open(path) as archive:
-        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # new in Python 3.11.4
-        archive.extractall(staging)
+        archive.extractall(staging, filter="data")
         for part in Path(staging).iterdir():
             part.replace(path.parent / part.name)

@@ -18,15 +18,11 @@ _VARIANTS: dict[str, SettingValues] = {"no dropout": {}, "dropout": DROPOUT}
 _ERROR = "test error, %"
 
 
-def _subset(lab: Lab) -> Split:
-    return read_mnist(lab).training_on(slice(lab.by_scale(None, 10_000, None)))
-
-
 def robustness(lab: Lab) -> Outcome:
     def curve(model: DropoutClassifier, split: Split) -> Json:
         return {"errors": (100 * model.history_["validation_error"]).round(2).tolist()}
 
-    split, schedule = _subset(lab), epochs(lab, 15)
+    split, schedule = read_mnist(lab).training_on(slice(lab.by_scale(None, 10_000, None))), epochs(lab, 40)
     shapes = [widths(lab, width) * depth for depth, width in product((2, 3, 4), (1024, 2048))]
     trials = [
         Trial(f"{named(sizes)}, {name}", sgd(sizes, 0.05) | MAX_NORM | schedule | rates, split, curve, is_watched=True)
@@ -49,7 +45,7 @@ def robustness(lab: Lab) -> Outcome:
 def _autoencoders(lab: Lab) -> tuple[dict[float, DenoisingAutoencoder], np.ndarray]:
     """Even a quick run has the whole net and every image, as features take that much to form."""
     split, rates = read_mnist(lab, whole=True), (0.0, 0.5)
-    net = adam((256,)) | epochs(lab, 15, 500)
+    net = adam((256,)) | epochs(lab, 30, 500)
     trials = [Trial(f"rate {p:g}", net | {"dropout": p}, split, is_autoencoder=True) for p in rates]
     return dict(zip(rates, lab.autoencoders(trials), strict=True)), split.X_test
 
@@ -80,14 +76,15 @@ def sparsity(lab: Lab) -> Outcome:
 
 
 def rate(lab: Lab) -> Outcome:
-    split, schedule = _subset(lab), epochs(lab, 12)
+    split, schedule = read_mnist(lab), epochs(lab, 15) | {"batch_size": 512}
     rates, fixed, kept = (0.0, 0.2, 0.4, 0.6, 0.8, 0.9), widths(lab, 2048) * 3, widths(lab, 256, 256, 512)
     sweeps = {
         named(fixed): [fixed for _ in rates],
         f"{named(kept)} kept": [tuple(round(size / (1 - p)) for size in kept) for p in rates],
     }
+    # The radius is 5 under the paper's scaling. A fixed one would let the noise of a high rate swamp the signal.
     trials = [
-        Trial(f"{name}, rate {p:g}", sgd(sizes, 0.03) | MAX_NORM | schedule | {"dropout": p}, split)
+        Trial(f"{name}, rate {p:g}", adam(sizes) | schedule | {"dropout": p, "max_norm": 5 * (1 - p)}, split)
         for name, shapes in sweeps.items()
         for p, sizes in zip(rates, shapes, strict=True)
     ]
@@ -111,7 +108,7 @@ def data_size(lab: Lab) -> Outcome:
     trials = []
     for size in sizes:
         epoch_steps = math.ceil(size / 128)
-        count = lab.by_scale(8, max(1500 // epoch_steps, 12), 10**6 // epoch_steps)
+        count = lab.by_scale(8, max(3000 // epoch_steps, 40), 10**6 // epoch_steps)
         net = sgd(hidden, 0.05) | MAX_NORM | {"max_iter": count, "warmup": 0.1}
         rows.append({"images": size, "epochs": count})
         some = split.training_on(slice(size))

@@ -27,7 +27,7 @@ class Split(NamedTuple):
     X_test: Matrix
     y_test: np.ndarray
 
-    def training_on(self, rows: slice | np.ndarray) -> "Split":
+    def training_on(self, rows: slice | np.ndarray) -> Split:
         return self._replace(X=self.X[rows], y=self.y[rows])
 
 
@@ -53,13 +53,13 @@ class Trial(NamedTuple):
     take: Callable[[DropoutClassifier, Split], Json] = errors
     is_watched: bool = False  # whether the history has each epoch's test error
     is_autoencoder: bool = False
-    pretraining: "Trial | None" = None  # of the autoencoder that it starts from
+    pretraining: Trial | None = None  # of the autoencoder that it starts from
 
     def estimator(self, settings: SettingValues) -> DropoutClassifier | DenoisingAutoencoder:
         kind = DenoisingAutoencoder if self.is_autoencoder else DropoutClassifier
         return kind(**_PLAIN | self.parameters | settings)
 
-    def seeded(self, seed: int) -> "Trial":
+    def seeded(self, seed: int) -> Trial:
         return self._replace(label=f"{self.label}, seed {seed}", parameters=self.parameters | {"random_state": seed})
 
     def key(self) -> str:

@@ -15,6 +15,8 @@ def class_scores(
     targets: Classes, truth: NDArray[np.bool_], probabilities: Doubles, weights: Doubles
 ) -> dict[str, float]:
     """From arrays of shape (rows, classes). A class without rows has no recall, and enters no average."""
+    actual: np.ndarray
+    predicted: np.ndarray
     if targets.is_multilabel:
         actual, predicted = truth, probabilities > 0.5
     else:

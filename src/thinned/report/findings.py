@@ -32,7 +32,7 @@ class Findings:
     holds_for: str
     later_scores: dict[str, float] | None
     encoded: Matrix = field(repr=False)  # the evaluation's rows
-    explained: "Inputs | None" = field(repr=False)  # some of them, as they were given
+    explained: Inputs | None = field(repr=False)  # some of them, as they were given
 
     @cached_property
     def effects(self) -> Effects | None:

@@ -31,7 +31,7 @@ class Evaluation(NamedTuple):
     source: HeldOut | None = None  # if the rows are ones that the fit held out
 
     @classmethod
-    def of_held_out(cls, estimator: SupervisedEstimator, held_out: HeldOut) -> "Evaluation":
+    def of_held_out(cls, estimator: SupervisedEstimator, held_out: HeldOut) -> Evaluation:
         truth = estimator.model_.targets.decode(held_out.targets).astype(float)
         weights = held_out.sample_weights, held_out.weights.astype(float)
         return cls(
@@ -45,7 +45,7 @@ class Evaluation(NamedTuple):
             held_out,
         )
 
-    def take(self, rows: np.ndarray) -> "Evaluation":
+    def take(self, rows: np.ndarray) -> Evaluation:
         names = ("targets", "truth", "predictions", "sample_weights", "weights")
         return self._replace(**{name: getattr(self, name)[rows] for name in names})
 

@@ -33,10 +33,15 @@ from thinned.settings.values import (
     real,
 )
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # `--help` must not wait for these
     import torch
 
-    from thinned._support.types import RandomState
+    from thinned._support import types
+
+# An alias is evaluated only on demand, so scikit-learn can still inspect the signatures that use these.
+type TorchModule = torch.nn.Module
+type TorchDevice = torch.device
+type RandomState = types.RandomState
 
 Auto = Literal["auto"]
 
@@ -216,7 +221,7 @@ class Settings:
         **_ONLY_IN_PYTHON,
     )
     warm_start: bool = setting(False, FLAG, "Make ``fit`` go on from the last fit.", **_ONLY_IN_PYTHON)
-    network: "ConvNet | Pretrained | Callable[[tuple[int, ...], int], torch.nn.Module] | None" = setting(
+    network: ConvNet | Pretrained | Callable[[tuple[int, ...], int], TorchModule] | None = setting(
         None,
         instance("ConvNet", "a ConvNet", ConvNet)
         | instance("Pretrained", "a Pretrained", Pretrained)
@@ -233,7 +238,7 @@ class Settings:
         before=None,
     )
     engine: str = setting("auto", choice("auto", "sparse", "torch"), "What trains the net: sparse or torch.")
-    device: "str | torch.device" = setting("cpu", _DEVICE, "A PyTorch device, such as cuda.")
+    device: str | TorchDevice = setting("cpu", _DEVICE, "A PyTorch device, such as cuda.")
     local: bool = setting(
         False,
         FLAG,
@@ -253,7 +258,7 @@ class Settings:
         "threads",
         in_recipe=False,
     )
-    random_state: "RandomState" = setting(None, RANDOM_STATE, "Makes the result repeatable.", "seed", in_recipe=False)
+    random_state: RandomState = setting(None, RANDOM_STATE, "Makes the result repeatable.", "seed", in_recipe=False)
     verbose: bool | int = setting(
         False, FLAG | integer("an integer", lambda _: True), "Show a progress bar.", **_ONLY_IN_PYTHON
     )

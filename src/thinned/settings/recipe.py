@@ -26,7 +26,7 @@ class Recipe(_Fields):
     learning_rate_init: tuple[float, ...]
 
     @classmethod
-    def build(cls, values: Mapping[str, Any]) -> "Recipe":
+    def build(cls, values: Mapping[str, Any]) -> Recipe:
         """From a value for every field, in any spelling that the estimators take."""
         given = {name: values[name] for name in _NAMES}
         check(**given)
@@ -79,7 +79,7 @@ class Recipe(_Fields):
         """The dropout rate on the inputs of each layer."""
         return (self.input_dropout, *self.dropout)
 
-    def changed(self, **changes: object) -> "Recipe":
+    def changed(self, **changes: object) -> Recipe:
         return Recipe.build(self.settings() | changes)
 
     def settings(self) -> dict[str, Any]:

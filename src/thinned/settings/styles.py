@@ -24,7 +24,7 @@ class Style(NamedTuple):
     least_patience: int = 10
     warmup: float = 0.0
 
-    def for_regression(self) -> "Style":
+    def for_regression(self) -> Style:
         """Noise blurs a value more than it does a class."""
         return self._replace(
             dropout=round(self.dropout / 3, 2),

@@ -15,7 +15,7 @@ class Allowed:
     accepts: Callable[[Any], bool]
     parse: Callable[[str], object] | None = None  # from the text of an option
 
-    def __or__(self, other: "Allowed") -> "Allowed":
+    def __or__(self, other: Allowed) -> Allowed:
         return Allowed(
             f"{self.type_name} or {other.type_name}",
             f"{self.words}, or {other.words}",
@@ -27,7 +27,7 @@ class Allowed:
         if not self.accepts(value):
             raise ValueError(f"{name}={value!r} is not allowed: use {self.words}")
 
-    def several(self, words: str) -> "Allowed":
+    def several(self, words: str) -> Allowed:
         """A sequence of such values."""
         return Allowed(
             f"sequence of {self.type_name}", words, lambda value: is_list(value) and all(map(self.accepts, value))

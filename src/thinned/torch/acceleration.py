@@ -1,15 +1,11 @@
 """Swapping a model's layers for ours, and back."""
 
-from typing import TypeVar
-
 from torch import nn
 
 from thinned.torch.conv import Conv2d, is_covered
 from thinned.torch.layers import Dropout
 from thinned.torch.linear import Linear
 from thinned.torch.sequential import Sequential
-
-AnyModule = TypeVar("AnyModule", bound=nn.Module)
 
 _OURS: dict[type[nn.Module], type[nn.Module]] = {
     nn.Dropout: Dropout,
@@ -19,7 +15,7 @@ _OURS: dict[type[nn.Module], type[nn.Module]] = {
 }
 
 
-def accelerate(module: AnyModule) -> AnyModule:
+def accelerate[AnyModule: nn.Module](module: AnyModule) -> AnyModule:
     """Make a model's training on the CPU skip the zeros that ReLU, pooling and dropout leave, in place.
 
     Each ``Dropout``, ``Linear``, ``Conv2d`` and ``Sequential`` of `torch.nn` becomes our subclass of it. It stays the
@@ -49,7 +45,7 @@ def accelerate(module: AnyModule) -> AnyModule:
     return module
 
 
-def revert(module: AnyModule) -> AnyModule:
+def revert[AnyModule: nn.Module](module: AnyModule) -> AnyModule:
     """Undo `accelerate`, in place, for tools that go by a layer's exact class: quantisation, or TorchScript.
 
     A `Dropout` with settings that PyTorch's lacks stays as it is.

@@ -157,7 +157,7 @@ def _require_functional_dropout(module: nn.Module, undo: ExitStack) -> None:
         before[:] = _generator_states(module)
 
     def compare(*_: object) -> None:
-        if all(map(torch.equal, before, _generator_states(module))):
+        if all(map(torch.equal, before, _generator_states(module), strict=True)):
             raise error
         hooks.close()
 

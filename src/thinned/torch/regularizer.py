@@ -18,7 +18,7 @@ from thinned.torch.weights import WEIGHT_ROLES, Entry, ParamGroup, by_unit, chec
 
 Closure = Callable[[], Tensor | float | None]  # computes the loss and its gradients
 _RUNS_HOOKS = Optimizer.profile_hook_step(print).__code__  # of the wrapper that PyTorch puts around each `step`
-_in_force: WeakSet["Regularizer"] = WeakSet()
+_in_force: WeakSet[Regularizer] = WeakSet()
 
 
 def regularize(
@@ -30,7 +30,7 @@ def regularize(
     *,
     exclude: Patterns = (),
     max_norm_exclude: Patterns = (),
-) -> "Regularizer":
+) -> Regularizer:
     """Make each `optimizer.step()` regularise the weights of `module`, until the result's `remove()`.
 
     Parameters
@@ -101,7 +101,7 @@ def _unwrapped(optimizer: Optimizer) -> Optimizer:
     return optimizer
 
 
-def _shared_penalties(first: "Regularizer", second: "Regularizer") -> list[str]:
+def _shared_penalties(first: Regularizer, second: Regularizer) -> list[str]:
     """Those that both would apply to some weight in the same step."""
     if first.optimizer is not second.optimizer or first.weights.isdisjoint(second.weights):
         return []

@@ -30,7 +30,7 @@ class Blend:
     unbiased_weights: Doubles  # (folds, recipes): for each fold, as the other folds alone would have them
 
     @classmethod
-    def of(cls, runs: Sequence[list[Run]], weights: Sequence[float] = (1.0,)) -> "Blend":
+    def of(cls, runs: Sequence[list[Run]], weights: Sequence[float] = (1.0,)) -> Blend:
         return cls(list(runs), np.array(weights), np.tile(weights, (len(runs[0]), 1)))
 
     @property
@@ -42,7 +42,7 @@ class Blend:
     def all_runs(self) -> list[Run]:
         return [run for runs in self.runs for run in runs]
 
-    def alike(self, runs: Sequence[list[Run]]) -> "Blend":
+    def alike(self, runs: Sequence[list[Run]]) -> Blend:
         """Other runs of the same recipes, with the same weights."""
         return Blend.of(runs, self.weights.tolist())
 

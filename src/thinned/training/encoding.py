@@ -32,21 +32,21 @@ class Data(NamedTuple):
     """As `fit` is given it."""
 
     X: Inputs
-    y: "Outputs | None" = None
+    y: Outputs | None = None
     sample_weight: ArrayLike | None = None
-    X_val: "Inputs | None" = None
-    y_val: "Outputs | None" = None
+    X_val: Inputs | None = None
+    y_val: Outputs | None = None
     groups: ArrayLike | None = None
 
     @property
     def n_rows(self) -> int:
         return _count_rows(self.X)
 
-    def converted(self) -> "Data":
+    def converted(self) -> Data:
         """With X in a form that is quick to encode, which may happen more than once."""
         return self._replace(X=checked_csr(self.X) if sparse.issparse(self.X) else as_rows(self.X))
 
-    def without_weightless_rows(self) -> tuple["Data", RowNumbers | None]:
+    def without_weightless_rows(self) -> tuple[Data, RowNumbers | None]:
         """They must not reach even the scaling. Also gives the rows that are left, unless that is all of them."""
         weights = np.asarray(1.0 if self.sample_weight is None else self.sample_weight, np.float64)
         if weights.ndim != 1 or weights.all() or not weights.any() or isinstance(self.X, ImageFiles):
@@ -116,7 +116,7 @@ class Encoding:
             return self.apply(earlier.fit_encoder(knots), targets)
 
     def apply(self, encoder: InputEncoder, targets: Targets) -> Encoded:
-        def pair(X: Inputs, y: "Outputs | None", suffix: str) -> tuple[Matrix, np.ndarray]:
+        def pair(X: Inputs, y: Outputs | None, suffix: str) -> tuple[Matrix, np.ndarray]:
             inputs = encoder.transform(X)
             answers = self.task.encode_targets(targets, inputs, y)
             check_same_rows(inputs.shape[0], len(answers), suffix)
@@ -145,7 +145,7 @@ def check_same_rows(n_inputs: int, n_answers: int, suffix: str = "") -> None:
         raise ValueError(f"X{suffix} has {n_inputs} rows and y{suffix} has {n_answers}: they need the same, above 0")
 
 
-def _count_rows(data: "Inputs | Outputs") -> int:
+def _count_rows(data: Inputs | Outputs) -> int:
     if shape := getattr(data, "shape", None):
         return shape[0]
     return len(data if isinstance(data, Sized) else np.asarray(data))

@@ -226,7 +226,7 @@ class Plan:
             "loss": digest(training.loss) if isinstance(training.loss, Pinball | Deviance) else None,
         }
 
-    def with_seed(self, seed: int) -> "Plan":
+    def with_seed(self, seed: int) -> Plan:
         return replace(self, seed=seed)
 
     @property

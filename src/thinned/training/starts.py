@@ -38,7 +38,7 @@ class Init(NamedTuple):
         has_output = widths[-1] == n_outputs if self.has_output is None else self.has_output
         return tuple(width // ACTIVATIONS[activation].pieces for width in (widths[:-1] if has_output else widths))
 
-    def suited_to(self, targets: Targets) -> "Init":
+    def suited_to(self, targets: Targets) -> Init:
         """Without the output layer, if that was trained for other targets."""
         if not self.has_output:
             return self

@@ -17,7 +17,7 @@ def stored_settings(path: PathLike) -> Json | None:
     """The checkpoint's, if there is one and it is of that version."""
     try:
         content = read_container(path, "checkpoint")[0]
-    except (OSError, ValueError):  # `Checkpoint` reports what is wrong with it
+    except OSError, ValueError:  # `Checkpoint` reports what is wrong with it
         return None
     return content.get("settings", {}) if content.get("rules", 1) == 1 else None
 

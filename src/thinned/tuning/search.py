@@ -82,8 +82,8 @@ def tune(
     *,
     storage: Storage = None,
     sample_weight: ArrayLike | None = None,
-    X_val: "Inputs | None" = None,
-    y_val: "Outputs | None" = None,
+    X_val: Inputs | None = None,
+    y_val: Outputs | None = None,
     groups: ArrayLike | None = None,
     scoring: Scoring = None,
 ) -> TuningResult:
@@ -258,7 +258,7 @@ class _Search:
                 trial = self._study.ask()
                 try:
                     self._try(trial, defaults, self._n_threads // n_workers)
-                except (RuntimeError, ValueError):  # SQLite can hand a queued trial to two workers; the first counts
+                except RuntimeError, ValueError:  # SQLite can hand a queued trial to two workers; the first counts
                     if not self._study.get_trials(deepcopy=False)[trial.number].state.is_finished():
                         raise
                 self._keep_time_for_refit()

@@ -7,15 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import optuna
 from optuna.storages import JournalStorage, RDBStorage
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 from optuna.trial import FrozenTrial
 from sqlalchemy.exc import SQLAlchemyError
-
-T = TypeVar("T")
 
 STORAGE_ERRORS = (optuna.exceptions.StorageInternalError, SQLAlchemyError, OSError)
 Storage = str | os.PathLike[str] | optuna.storages.BaseStorage | None
@@ -45,7 +42,7 @@ def first_cause(error: BaseException) -> str:
     return str(error).partition("\n")[0] or type(error).__name__
 
 
-def _with_retries(connect: Callable[[], T], attempt: int = 1) -> T:
+def _with_retries[T](connect: Callable[[], T], attempt: int = 1) -> T:
     """Processes that start together race to make the tables, and lock each other out."""
     try:
         return connect()

@@ -54,7 +54,7 @@ def to_numbers(values: pa.Array, spelling: Spelling, place: Place) -> np.ndarray
     if decimal == ".":
         try:
             return values.cast(pa.float64()).to_numpy(zero_copy_only=False)
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        except pa.ArrowInvalid, pa.ArrowNotImplementedError:
             pass  # not every value is a plain number
 
     text = tidy(values)

@@ -12,7 +12,7 @@ class Spelling(NamedTuple):
     unit: str | None = None  # such as "kg"; `units.py` names the special ones
     gap_words: tuple[str, ...] = ()  # the column's own words for a gap, such as "not measured"
 
-    def otherwise(self, fallback: "Spelling") -> "Spelling":
+    def otherwise(self, fallback: Spelling) -> Spelling:
         """This spelling, with what it leaves open taken from another."""
         return Spelling(
             self.decimal or fallback.decimal,
@@ -22,7 +22,7 @@ class Spelling(NamedTuple):
         )
 
     @classmethod
-    def from_json(cls, fields: Sequence) -> "Spelling":
+    def from_json(cls, fields: Sequence) -> Spelling:
         decimal, day_first, unit, gap_words = fields
         has_texts = all(isinstance(text, str) for text in (unit or "", *gap_words))
         if not (has_texts and decimal in (None, ".", ",") and day_first in (None, True, False)):

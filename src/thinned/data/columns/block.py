@@ -15,7 +15,7 @@ CHUNK_CELLS = 2**17  # a chunk of float64 and its encoding stay in the cache
 class Block(NamedTuple):
     """The columns are turned into float64 a few rows at a time, so that no full copy is made."""
 
-    source: "Matrix | list[np.ndarray]"  # the whole table, or its columns
+    source: Matrix | list[np.ndarray]  # the whole table, or its columns
     picked: np.ndarray  # positions in the source
     n_rows: int
 

@@ -33,7 +33,7 @@ class Category(Column):
     n_spare: int = 0  # features kept for the levels that `partial_fit` has yet to meet
 
     @classmethod
-    def fit(cls, counts: Counter[str], n_spare: int, largest_pool: float, most_levels: int) -> "Category":
+    def fit(cls, counts: Counter[str], n_spare: int, largest_pool: float, most_levels: int) -> Category:
         ranked = sorted(counts, key=lambda level: (-counts[level], level))[:most_levels]
         # A feature for a level of one or two rows mostly memorises them, but losing much of the column is worse.
         choices = (1,) if len(counts) <= FEW_LEVELS else (3, 2, 1) if len(counts) <= MOST_SINGLE_LEVELS else (3, 2)
@@ -64,7 +64,7 @@ class Category(Column):
         unknown = first + self.width - 1 if self.pooled else -1
         return np.array([first + known[level] if level in known else unknown for level in found], np.int32)[rows]
 
-    def extended(self, values: pa.Array) -> "Category":
+    def extended(self, values: pa.Array) -> Category:
         """With the commonest new levels in its spare features."""
         known = set(self.levels)
         new = [level for level, _ in count_levels(values).most_common() if level not in known][: self.n_spare]

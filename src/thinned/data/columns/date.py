@@ -19,7 +19,7 @@ class Date(Column):
     cycles: tuple[str, ...]
 
     @classmethod
-    def fit(cls, seconds: np.ndarray, spelling: Spelling) -> "Date":
+    def fit(cls, seconds: np.ndarray, spelling: Spelling) -> Date:
         """With the cycles that the dates cover most of, and within which they vary."""
         seconds = seconds[~np.isnan(seconds)]
         span = np.ptp(seconds) if len(seconds) else 0

@@ -121,7 +121,7 @@ class Encoder:
         found = match_columns(self.feature_names, self.n_features, self._used, names, n_columns)
         return self._in_place if found is self._used else dict(zip(self._used, found, strict=True))
 
-    def extended(self, X: Inputs) -> "Encoder":
+    def extended(self, X: Inputs) -> Encoder:
         """An encoder of the same width that also knows what is new in these rows, as far as room was kept for it."""
         waiting = [j for j in self._used if getattr(self.columns[j], "awaits_scale", False)]
         roomy = {j: category for j, category in self._categories.items() if category.n_spare}
@@ -160,7 +160,7 @@ class Encoder:
         return meta | stored.to_json(self.columns), arrays if self.usual is None else arrays | {"usual": self.usual}
 
     @classmethod
-    def from_state(cls, meta: Json, arrays: Mapping[str, np.ndarray]) -> "Encoder":
+    def from_state(cls, meta: Json, arrays: Mapping[str, np.ndarray]) -> Encoder:
         """The inverse of `state`. It checks everything, since the kernels trust the arrays."""
         try:
             names, n_features = meta["feature_names"], meta["n_features"]

@@ -35,7 +35,7 @@ class Numbers(NamedTuple):
         return bool(len(self.squash) and self.squash[0] == LINEAR)
 
     @classmethod
-    def of(cls, *arrays: np.ndarray) -> "Numbers":
+    def of(cls, *arrays: np.ndarray) -> Numbers:
         return cls(*(np.array(array, dtype) for array, dtype in zip(arrays, DTYPES, strict=True)))
 
     def note(self, j: int) -> str:

@@ -28,7 +28,7 @@ class Extent(NamedTuple):
         """The largest size."""
         return np.maximum(-self.low, self.high).clip(0)
 
-    def take(self, columns: np.ndarray) -> "Extent":
+    def take(self, columns: np.ndarray) -> Extent:
         return Extent(*(array[columns] for array in self))
 
 

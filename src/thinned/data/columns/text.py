@@ -28,7 +28,7 @@ class Text(Column):
     splitter: str = "words"
 
     @classmethod
-    def fit(cls, values: pa.Array, splitter: str) -> tuple["Text", np.ndarray]:
+    def fit(cls, values: pa.Array, splitter: str) -> tuple[Text, np.ndarray]:
         """With the words found in most texts; and their smoothed inverse document frequencies."""
         counts: Counter[str] = Counter()
         for batch in _tokenize(values, splitter):

@@ -27,17 +27,17 @@ class TextRows(NamedTuple):
     lines: np.ndarray  # where each row starts in the file, counted from 1
 
     @classmethod
-    def of_cells(cls, rows: Sequence[Cells], lines: Sequence[int], names: list[str]) -> "TextRows":
+    def of_cells(cls, rows: Sequence[Cells], lines: Sequence[int], names: list[str]) -> TextRows:
         """Each row has a cell for each name."""
         columns = [pa.array([row[j] for row in rows], pa.string()) for j in range(len(names))]
         columns = [pc.if_else(pc.equal(cells, ""), None, cells) for cells in columns]
         return cls(pa.table(columns, names=names), np.array(lines, np.int64))
 
     @classmethod
-    def joined(cls, parts: Sequence["TextRows"]) -> "TextRows":
+    def joined(cls, parts: Sequence[TextRows]) -> TextRows:
         return cls(pa.concat_tables(part.table for part in parts), np.concatenate([part.lines for part in parts]))
 
-    def without(self, is_dropped: np.ndarray) -> "TextRows":
+    def without(self, is_dropped: np.ndarray) -> TextRows:
         return TextRows(self.table.filter(~is_dropped), self.lines[~is_dropped]) if is_dropped.any() else self
 
     def cells(self, row: int) -> list[str]:

@@ -12,7 +12,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,6 @@ from thinned._support.threads import run_together
 from thinned.data.cells.problems import warn
 
 ImageShape = tuple[int, ...]
-T = TypeVar("T")
 
 # Tables, and the notes that often lie beside images. These need neither Pillow, which is slow to load, nor a warning.
 _NOT_IMAGES = {".csv", ".db", ".gz", ".ini", ".json", ".md", ".npz", ".parquet", ".tsv", ".txt", ".xlsx", ".xml"}
@@ -35,7 +34,7 @@ _N_DECODERS = 4
 
 
 class Images(NamedTuple):
-    X: "np.ndarray | ImageFiles"
+    X: np.ndarray | ImageFiles
     y: np.ndarray | None
     files: Sequence[str] | None = None
 
@@ -46,7 +45,7 @@ class DeepImages(np.ndarray):
     bits: int | None = None
 
 
-def _for_each_file(read: Callable[[Path], T], paths: Sequence[Path] | np.ndarray) -> list[T]:
+def _for_each_file[T](read: Callable[[Path], T], paths: Sequence[Path] | np.ndarray) -> list[T]:
     """On several threads, since Pillow releases the GIL while it decodes."""
     results: dict[int, T] = {}
     waiting, stopped = iter(range(len(paths))), threading.Event()

@@ -1,7 +1,6 @@
 """A target column's labels."""
 
 from collections import Counter
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from thinned.data.cells.strings import GAP_CODES, as_strings, filled_sample, mat
 from thinned.data.cells.survey import FEW
 from thinned.data.names import fold
 
-Labels: TypeAlias = np.ndarray | pd.Series | pd.DataFrame
+type Labels = np.ndarray | pd.Series | pd.DataFrame
 MOST_NUMBERED_CLASSES = 20
 
 

@@ -11,12 +11,14 @@ import pyarrow.compute as pc
 if TYPE_CHECKING:
     from _typeshed import SupportsWrite
 
+type TextWriter = SupportsWrite[str]
+
 _FORMULA = re.compile(r"\s*[-+=@]|[\t\r]")
 _HARMLESS = re.compile(r"[-+]+|[-+][\d.,]+([eE][-+]?\d+)?%?")
 _NEEDS_QUOTES = re.compile(r'[",\n]')
 
 
-def write_csv(frames: Iterable[pd.DataFrame], file: "SupportsWrite[str]") -> None:
+def write_csv(frames: Iterable[pd.DataFrame], file: TextWriter) -> None:
     """Write frames as CSV, below one header.
 
     A text that a spreadsheet would run as a formula gets a leading apostrophe.

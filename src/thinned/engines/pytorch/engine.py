@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Callable
 from functools import wraps
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -25,7 +24,6 @@ from thinned.nets.convnet import ConvNet
 from thinned.nets.network import Net, Network
 from thinned.settings import Recipe
 
-T = TypeVar("T")
 _MOST_ON_DEVICE = 2**32  # bytes of data; more than that goes over batch by batch
 
 
@@ -46,11 +44,11 @@ def _output_layers(module: nn.Module, data: Examples) -> list[str]:
     return [name or "*" for name, layer in weight_layers(module).items() if not last.isdisjoint(layer.parameters())]
 
 
-def _isolated(method: Callable[..., T]) -> Callable[..., T]:
+def _isolated[T](method: Callable[..., T]) -> Callable[..., T]:
     """Keep to the engine's threads even when copying, and leave the caller's modes: inference tensors cannot learn."""
 
     @wraps(method)
-    def isolated(engine: "TorchEngine", *arguments: object) -> T:
+    def isolated(engine: TorchEngine, *arguments: object) -> T:
         with own_global_state(engine._device, engine._n_threads), torch.inference_mode(False), torch.enable_grad():
             return method(engine, *arguments)
 
@@ -177,7 +175,7 @@ class TorchEngine:
             for part in self._resident[data]
         ]
 
-    def _moved_if_it_fits(self, part: Matrix) -> "Tensor | Matrix":
+    def _moved_if_it_fits(self, part: Matrix) -> Tensor | Matrix:
         fits = self._device.type != "cpu" and isinstance(part, np.ndarray) and part.nbytes < _MOST_ON_DEVICE
         return to_tensor(part, self._device) if fits else part
 

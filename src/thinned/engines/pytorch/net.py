@@ -89,7 +89,7 @@ class ModuleNet:
         return ModuleNet, (self.module, self.recipe, self.encode, self.frozen)
 
     @classmethod
-    def new(cls, recipe: Recipe, input_shape: tuple[int, ...], n_outputs: int, seed: int) -> "ModuleNet":
+    def new(cls, recipe: Recipe, input_shape: tuple[int, ...], n_outputs: int, seed: int) -> ModuleNet:
         if isinstance(recipe.network, ConvNet):
             stack = Stack.of_convnet(recipe.network, recipe.activation, input_shape, n_outputs).to_empty(device=CPU)
             stack.randomize(seed)
@@ -108,7 +108,7 @@ class ModuleNet:
         return cls(tt.accelerate(module), recipe, frozen=frozen)
 
     @classmethod
-    def from_arrays(cls, recipe: Recipe, input_shape: tuple[int, ...], n_outputs: int, arrays: Arrays) -> "ModuleNet":
+    def from_arrays(cls, recipe: Recipe, input_shape: tuple[int, ...], n_outputs: int, arrays: Arrays) -> ModuleNet:
         if isinstance(recipe.network, ConvNet):  # no memory is taken on the word of a file
             net = cls(Stack.of_convnet(recipe.network, recipe.activation, input_shape, n_outputs).eval(), recipe)
         elif isinstance(recipe.network, Described):

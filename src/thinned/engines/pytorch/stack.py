@@ -66,7 +66,7 @@ class Stack(nn.Module):
         return [nn.ModuleList([layer, *self.norms[i : i + 1]]) for i, layer in enumerate(self.layers)]
 
     @classmethod
-    def of_backbone(cls, backbone: nn.Module, n_features: int, n_outputs: int) -> "Stack":
+    def of_backbone(cls, backbone: nn.Module, n_features: int, n_outputs: int) -> Stack:
         """The new layer starts at zero, so that its first errors do not disturb the pretrained weights."""
         head = nn.utils.skip_init(tt.Linear, n_features, n_outputs, dtype=torch.float32)
         for parameter in head.parameters():
@@ -74,7 +74,7 @@ class Stack(nn.Module):
         return cls([tt.accelerate(backbone), head], "identity", pooling=[1])
 
     @classmethod
-    def of_network(cls, network: Network) -> "Stack":
+    def of_network(cls, network: Network) -> Stack:
         layers = []
         for weights, bias in zip(network.weights, network.biases, strict=True):
             layers.append(tt.Linear(len(weights), len(bias), device="meta"))
@@ -82,7 +82,7 @@ class Stack(nn.Module):
         return cls(layers, network.activation)
 
     @classmethod
-    def of_convnet(cls, net: ConvNet, activation: str, input_shape: tuple[int, ...], n_outputs: int) -> "Stack":
+    def of_convnet(cls, net: ConvNet, activation: str, input_shape: tuple[int, ...], n_outputs: int) -> Stack:
         """On the meta device: it has shapes, and as yet no weights. It is float32, whatever the default type."""
         if len(input_shape) != 3:
             raise ValueError(f"a ConvNet takes X of shape (rows, channels, height, width); a row here is {input_shape}")

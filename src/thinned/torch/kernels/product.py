@@ -26,7 +26,7 @@ class Matrix(NamedTuple):
     is_transposed: bool = False
 
     @property
-    def T(self) -> "Matrix":
+    def T(self) -> Matrix:
         return Matrix(self.stored, not self.is_transposed)
 
     @property
