@@ -92,7 +92,7 @@ def test_no_private_name_is_used_across_folders():
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
 )
-def test_the_manuals_examples_run_and_its_links_lead_somewhere(page, in_tmp):
+def test_the_manuals_examples_run_and_its_links_lead_somewhere(page, in_tmp, one_recipe):
     text, names = page.read_text("utf-8"), {"__name__": "example"}
     make_table().to_csv("customers.csv", index=False)
     for example in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):

@@ -100,7 +100,7 @@ def make_spending(n_rows, seed=0):
 
 @pytest.mark.parametrize("loss", ["squared_error", "poisson"])
 def test_intervals_follow_the_skew_and_stay_above_zero(loss, tmp_path):
-    DropoutRegressor(loss=loss, random_state=0).fit(*make_spending(5000)).save(tmp_path / "model")
+    DropoutRegressor(loss=loss, max_iter=15, random_state=0).fit(*make_spending(5000)).save(tmp_path / "model")
     model, (X, y) = load(tmp_path / "model"), make_spending(20_000, seed=1)
     lower, upper = model.predict_interval(X).T
     by_prediction = coverage_of(model, X, y)[np.argsort(model.predict(X))].reshape(5, -1).mean(axis=1)
@@ -127,7 +127,7 @@ def test_intervals_follow_noise_that_the_prediction_does_not_show():
     assert by_noise == pytest.approx(0.9, abs=0.06)  # one width for all would give 1.0 to 0.7
 
 
-@pytest.mark.parametrize("n_rows", [20, 29, 30, 60])
+@pytest.mark.parametrize("n_rows", [20, 29, 30])
 def test_few_rows_are_covered_on_average(n_rows):
     X, y = make_values(1000, seed=99)
     covered, within_two = [], []

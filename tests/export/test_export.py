@@ -92,7 +92,7 @@ def test_what_cannot_be_exported_is_refused_by_name(in_tmp):
     ids=str,
 )
 @pytest.mark.parametrize("n_outputs", [1, 2])
-def test_dates_losses_and_intervals_match(settings, n_outputs, in_tmp):
+def test_dates_losses_and_intervals_match(settings, n_outputs, in_tmp, one_recipe):
     frame, values = make_days(1800, drift=0.1)
     frame["day"] += pd.to_timedelta(np.arange(1800) % 10, "h")
     frame.loc[5, "day"] = pd.NaT

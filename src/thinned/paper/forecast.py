@@ -27,7 +27,7 @@ def forecast(trials: Iterable[Trial], settings: SettingValues) -> float:
 
 
 def in_words(seconds: float) -> str:
-    if seconds < 90:
+    if seconds < 300:
         return f"{max(seconds, 1):.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} hours"
 

@@ -126,7 +126,8 @@ def speech(lab: Lab) -> Outcome:
     plain, thinned = adam(sizes), adam(sizes, 5e-4) | DROPOUT
     decay = min(30_000 / len(split.y), 1)  # it was chosen for about that many frames, and more of them need less
     rows = [
-        Row("no dropout", 23.4, plain | {"weight_decay": 4.0 * decay} | epochs(lab, 15, 30), seeds=3),
+        Row("no dropout", 23.4, plain | {"weight_decay": 0.5 * decay} | epochs(lab, 15, 30), seeds=3),
+        Row("no dropout, strong decay", None, plain | {"weight_decay": 4.0 * decay} | epochs(lab, 15, 30), seeds=3),
         Row("dropout", 21.8, thinned | {"weight_decay": 0.7 * decay} | epochs(lab, 50, 200), seeds=3),
     ]
     note = f"{source}, by frame, on unseen speakers; {named(sizes)} ReLUs with decay."
@@ -137,9 +138,12 @@ def speech(lab: Lab) -> Outcome:
 
 def text(lab: Lab) -> Outcome:
     (split, source), sizes = texts.read_articles(lab), widths(lab, 2000, 1000)
+    net = adam(sizes, 3e-4)
+    rates = DROPOUT if source == texts.RCV1 else DROPOUT | {"input_dropout": 0.6}  # fewer articles need more noise
     rows = [
-        Row("no dropout", 31.05, adam(sizes, 3e-4) | epochs(lab, 5, 5), seeds=3),  # a longer run overfits
-        Row("dropout", 29.62, sgd(sizes, 0.05) | DROPOUT | epochs(lab, 30, 300), seeds=3),
+        Row("no dropout", 31.05, net | epochs(lab, 20, 20), seeds=3),
+        Row("no dropout, short run", None, net | epochs(lab, 5, 5), seeds=3),
+        Row("dropout", 29.62, net | rates | epochs(lab, 30, 300), seeds=3),
     ]
     comparison = "" if source == texts.RCV1 else "The paper's figures are for RCV1."
     return table(lab, split, rows, f"{source}; {named(sizes)} ReLUs.", comparison, has_twin=True)

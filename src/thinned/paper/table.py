@@ -34,7 +34,7 @@ def table(
     has_twin: bool = False,
     has_top5: bool = False,
 ) -> Outcome:
-    """With `has_twin`, the first row is the net without dropout, and the others show their gain over it."""
+    """With `has_twin`, the rows are one net with and without dropout, and each shows what the last gains over it."""
     trials = [Trial(row.label, row.parameters, split, pretraining=row.pretraining) for row in rows]
     found = measure_seeds(lab, trials, [row.seeds for row in rows])
     records: list[Json] = []
@@ -43,7 +43,7 @@ def table(
         if has_top5:
             record["ours, top-5"] = mean(runs, "top5_error")
         if has_twin:
-            record["gain"] = gain(found[0], runs) if records else None
+            record["last row's gain"] = gain(runs, found[-1]) if runs is not found[-1] else None
         record |= {"training": round(mean(runs, "train_error"), 2), "epochs": row.parameters["max_iter"]}
         if len(runs) > 1:
             record["seeds"] = ", ".join(f"{run['error']:.2f}" for run in runs)
