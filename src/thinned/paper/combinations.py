@@ -16,7 +16,7 @@ from thinned.paper.table import measure_seeds
 from thinned.paper.trial import Split, Trial, errors
 from thinned.report import co_adaptation, layer_statistics, plots
 
-_N_TRAINING, _N_SEEDS = 5000, 5
+_N_TRAINING = 5000
 _RATES = (0.0, 0.25, 0.5, 0.7)
 
 
@@ -36,7 +36,7 @@ def _inside(model: DropoutClassifier, split: Split) -> Json:
 def _with_dropout(lab: Lab, penalty: str, strengths: Sequence[float], effect: str) -> Outcome:
     """Neither, each alone, and both. Each of the four gets its best cell of a grid, on validation images."""
     whole, sizes = read_mnist(lab), widths(lab, 512, 512)
-    n_training = min(_N_TRAINING, len(whole.y) // 2)
+    n_training, n_seeds = min(_N_TRAINING, len(whole.y) // 2), lab.by_scale(1, 5, 5)
     split = whole.training_on(slice(n_training))
     validating = split._replace(X_test=whole.X[n_training:], y_test=whole.y[n_training:])
     net = sgd(sizes, 0.05) | epochs(lab, 200, 2000)
@@ -47,11 +47,12 @@ def _with_dropout(lab: Lab, penalty: str, strengths: Sequence[float], effect: st
         )
 
     cells = list(product(_RATES, strengths))
-    grid = pd.DataFrame(lab.measure([trial(rate, strength, validating) for rate, strength in cells]))
+    trials = [trial(rate, strength, validating) for rate, strength in cells]
+    grid = pd.DataFrame(lab.measure(trials, n_later=4 * n_seeds))
     grid.index = pd.MultiIndex.from_tuples(cells, names=["rate", penalty])
     has_dropout, has_penalty = np.transpose(cells) > 0
     best = grid["error"].groupby([has_dropout, has_penalty]).idxmin().tolist()
-    found = measure_seeds(lab, [trial(rate, strength, split) for rate, strength in best], [_N_SEEDS] * len(best))
+    found = measure_seeds(lab, [trial(rate, strength, split) for rate, strength in best], [n_seeds] * len(best))
     rows = [
         {"regulariser": name, "rate": rate, penalty: strength, "test error": mean(runs, "error")}
         | {"gain of both": gain(runs, found[-1]) if runs is not found[-1] else None}

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -34,12 +35,15 @@ class Lab:
             return split
         return Split(*(part[:: max(part.shape[0] // _QUICK_ROWS, 1)] for part in split))
 
-    def measure(self, trials: Sequence[Trial]) -> list[Json]:
-        """What each trial takes from its fitted classifier. Only that is kept, as a line of runs.jsonl."""
+    def measure(self, trials: Sequence[Trial], n_later: int = 0) -> list[Json]:
+        """What each trial takes from its fitted classifier. Only that is kept, as a line of runs.jsonl.
+
+        The forecast allows for `n_later` more trials like these, which depend on their results.
+        """
         keys, done = [trial.key() for trial in trials], self._finished_runs()
         waiting = {key: trial for key, trial in zip(keys, trials, strict=True) if key not in done}
         starts = {start.key(): start for trial in waiting.values() if (start := trial.pretraining)}
-        self._announce([*starts.values(), *waiting.values()])
+        self._announce([*starts.values(), *waiting.values(), *islice(cycle(waiting.values()), n_later)])
         for key, trial in waiting.items():
             model, seconds = self._fit(trial)
             done[key] = {"key": key, "net": trial.label, "seconds": seconds, "found": trial.take(model, trial.split)}
