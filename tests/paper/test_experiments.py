@@ -36,7 +36,7 @@ def test_each_experiment_runs_from_its_distributed_layout_and_only_once(tmp_path
     said = []
     table = run_experiment(name, tmp_path / "data", tmp_path / "out", "quick", log=said.append)
     assert "will take" in said[0]
-    assert "paper" not in table.replace("does not test the paper's claims", "")
+    assert "paper" not in table
     assert not re.search("2048|4096|8192", table)  # the paper's widths, which a quick run does not train
     rows = json.loads((tmp_path / "out" / f"{name}.json").read_text())["rows"]
     assert table.count("\n|") == len(rows) + 1 > 1

@@ -17,7 +17,8 @@ class Outcome(NamedTuple):
 
     def without_the_paper(self) -> Outcome:
         rows = [{name: value for name, value in row.items() if not name.startswith("paper")} for row in self.rows]
-        return self._replace(rows=rows, comparison="A quick run tries the code; it does not test the paper's claims.")
+        caution = "A quick run only tries the code. It is too short for dropout to pay, so it tests no claim."
+        return self._replace(rows=rows, comparison=caution)
 
     def markdown(self) -> str:
         def cell(value: object) -> str:
