@@ -108,6 +108,7 @@ def bias_variance(lab: Lab) -> Outcome:
     for axes, name in zip(panels, ("bias", "variance", "error"), strict=True):
         series = {f"l2 {l2:g}": (rates, [row[name] for row in rows if row["l2"] == l2]) for l2 in strengths}
         plots.lines(axes, series, "rate", f"{name}, %")
+        plots.log_scale(axes.yaxis)
     note = f"In per cent, on {len(whole.y_test):,} test images; {named(sizes)} ReLUs, each trained for "
     note += f"{net['max_iter']} epochs on one of {n_samples} separate samples of {size:,} images."
     return Outcome(rows, note, figure, "The paper has no such study.")

@@ -48,20 +48,20 @@ def regularizers(lab: Lab) -> Outcome:
 
 def noise(lab: Lab) -> Outcome:
     sizes = widths(lab, 1024, 1024)
-    net = sgd(sizes) | DROPOUT | MAX_NORM | epochs(lab, 100)
-    rows = [Row("Bernoulli", 1.08, net, seeds=3), Row("Gaussian", 0.95, net | {"noise": "gaussian"}, seeds=3)]
+    net = sgd(sizes) | DROPOUT | MAX_NORM | epochs(lab, 40)
+    rows = [Row("Bernoulli", 1.08, net), Row("Gaussian", 0.95, net | {"noise": "gaussian"})]
     return table(lab, pictures.read_mnist(lab), rows, f"{named(sizes)} ReLUs with max-norm.")
 
 
 def pretraining(lab: Lab) -> Outcome:
     split, sizes = pictures.read_mnist(lab), widths(lab, 1024, 1024)
-    denoising = adam(sizes) | {"input_dropout": 0.5, "dropout": 0.2} | epochs(lab, 10, 200)
+    denoising = adam(sizes) | {"input_dropout": 0.5} | epochs(lab, 6, 200)
     start = Trial("autoencoder", denoising, split, is_autoencoder=True)
-    plain, thinned = sgd(sizes, 0.03) | epochs(lab, 20), sgd(sizes, 0.05) | DROPOUT | epochs(lab, 60)
+    net = sgd(sizes, 0.05) | epochs(lab, 25)
     rows = [
-        Row("pretrained, plain fine-tuning", 1.18, plain, seeds=3, pretraining=start),
-        Row("pretrained, dropout fine-tuning", 0.92, thinned, seeds=3, pretraining=start),
-        Row("random start, dropout", None, thinned),
+        Row("pretrained, plain fine-tuning", 1.18, net, pretraining=start),
+        Row("pretrained, dropout fine-tuning", 0.92, net | DROPOUT, pretraining=start),
+        Row("random start, dropout", None, net | DROPOUT),
     ]
     note = f"{named(sizes)} ReLUs from a denoising autoencoder ({denoising['max_iter']} epochs a stage)."
     return table(lab, split, rows, note, "The paper started from a deep belief net.")
