@@ -17,7 +17,11 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from tests.conftest import PLAIN, assert_same_weights, make_classes, make_table
 from thinned import DenoisingAutoencoder, DropoutClassifier, DropoutRegressor
 
-ESTIMATORS = [DropoutClassifier(max_iter=15), DropoutRegressor(max_iter=15, n_networks=2), DenoisingAutoencoder(max_iter=5)]
+ESTIMATORS = [
+    DropoutClassifier(max_iter=15),
+    DropoutRegressor(max_iter=15, n_networks=2),
+    DenoisingAutoencoder(max_iter=5),
+]
 REASON = "a repeated row gets its own masks and batches, which a weight cannot copy"
 
 

@@ -55,7 +55,7 @@ def noise(lab: Lab) -> Outcome:
 
 def pretraining(lab: Lab) -> Outcome:
     split, sizes = pictures.read_mnist(lab), widths(lab, 1024, 1024)
-    denoising = adam(sizes) | {"input_dropout": 0.5} | epochs(lab, 6, 200)
+    denoising = adam(sizes) | {"input_dropout": 0.5, "schedule": "cosine"} | epochs(lab, 6, 200)
     start = Trial("autoencoder", denoising, split, is_autoencoder=True)
     net = sgd(sizes, 0.05) | epochs(lab, 25)
     rows = [
