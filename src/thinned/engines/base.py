@@ -24,6 +24,10 @@ class Examples:
     loss: Loss
     n_outputs: int
 
+    def __reduce__(self) -> tuple[type, tuple]:
+        """Without what is cached, which would pickle X a second time."""
+        return Examples, (self.X, self.targets, self.weights, self.loss, self.n_outputs)
+
     def __len__(self) -> int:
         return len(self.weights)
 

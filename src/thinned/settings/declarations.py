@@ -254,7 +254,8 @@ class Settings:
     n_jobs: int | None = setting(
         None,
         integer("a number of threads (-1 for all)", lambda value: value != 0) | NONE,
-        "Threads; by default all that the process may use. It changes no result of the sparse engine.",
+        "Threads; by default all that the process may use, or all of joblib's Dask or Ray cluster. "
+        "It changes no result of the sparse engine.",
         "threads",
         in_recipe=False,
     )

@@ -70,13 +70,14 @@ class Checkpoint:
         if not self._snapshots:
             self._write()  # so that a bad path shows before any work is done
         saved_at = [time.monotonic()] * len(runs)
-        epoch_ended_at, lock = list(saved_at), Lock()
+        epoch_ended_at, seen, lock = list(saved_at), [run.progress for run in runs], Lock()
         writes: list[Future[None]] = []
 
         def observe(run: Run) -> None:
-            if not run.is_between_epochs:
-                return
             member, now = runs.index(run), time.monotonic()
+            if not run.is_between_epochs or run.progress == seen[member]:
+                return
+            seen[member] = run.progress
             next_chance = now + (now - epoch_ended_at[member])
             epoch_ended_at[member] = now
             if run.finished or next_chance > saved_at[member] + _SECONDS:

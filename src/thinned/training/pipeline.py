@@ -7,7 +7,6 @@ from functools import partial
 
 from thinned._support import distributed
 from thinned._support.seeds import derive_seed, root_seed
-from thinned._support.threads import thread_count
 from thinned.data import Encoder
 from thinned.data.columns.rules import Rules
 from thinned.data.columns.version_1 import Version1Rules
@@ -20,6 +19,7 @@ from thinned.training.backbones import with_backbone
 from thinned.training.blending import Blend
 from thinned.training.checkpoint import Checkpoint
 from thinned.training.copies import find_copies, source_columns
+from thinned.training.cores import Cores
 from thinned.training.encoding import Data, Encoding
 from thinned.training.finishing import Finisher
 from thinned.training.loop import train, watching
@@ -29,7 +29,7 @@ from thinned.training.starts import init_from_model, read_init, stacked
 from thinned.training.tasks import Reconstruction, Task
 from thinned.training.validation import Scheme, given_scheme
 
-Trainer = Callable[[Plan], tuple[Plan, Blend]]  # it may change the plan's seed
+Trainer = Callable[[Plan, Cores], tuple[Plan, Blend]]  # it may change the plan's seed
 
 
 def fit_model(
@@ -61,20 +61,20 @@ def fit_model(
         # A random decoder's first errors are best cut by silencing the code, and ReLUs never wake from that.
         plan = replace(plan, output_bias=plan.encoded.training.targets.mean(axis=0))
     with among_ranks(settings):
-        checkpoint = None
+        checkpoint, cores = None, Cores.allowed(settings.n_jobs, may_use_cluster=not one_pass)
         if trainer:
-            plan, blend = trainer(plan)
+            plan, blend = trainer(plan, cores)
         else:
             recipes = plan.recipes()
             plan, checkpoint = _agreed_and_resumed(plan, recipes, settings)
-            blend = _train(plan, recipes, settings, checkpoint, keep)
+            blend = _train(plan, recipes, cores, checkpoint, keep)
         if isinstance(task, Reconstruction):
             return plan.model(blend)
 
         def train_more(more: list[Run]) -> None:
             if more:
-                with watching(more, _is_verbose(settings), checkpoint) as observers:
-                    train(more, thread_count(settings.n_jobs), observers)
+                with watching(more, _is_verbose(plan), checkpoint) as observers:
+                    train(more, cores, observers)
 
         return Finisher(plan, train_more, keep, settings.n_jobs).finish(blend)
 
@@ -142,13 +142,13 @@ def _agreed_and_resumed(plan: Plan, recipes: list[Recipe], settings: Settings) -
 
 
 def _train(
-    plan: Plan, recipes: list[Recipe], settings: Settings, checkpoint: Checkpoint | None, keep: Callable[[Model], None]
+    plan: Plan, recipes: list[Recipe], cores: Cores, checkpoint: Checkpoint | None, keep: Callable[[Model], None]
 ) -> Blend:
     contenders = [plan.runs(recipe, part) for part, recipe in enumerate(recipes)]
     everything = [run for runs in contenders for run in runs]
     try:
-        with watching(everything, _is_verbose(settings), checkpoint) as observers:
-            train_these = partial(train, n_threads=thread_count(settings.n_jobs), observers=observers)
+        with watching(everything, _is_verbose(plan), checkpoint) as observers:
+            train_these = partial(train, cores=cores, observers=observers)
             if plan.version_1_settings is None:
                 train_these(everything)
             else:
@@ -160,8 +160,8 @@ def _train(
         raise
 
 
-def _is_verbose(settings: Settings) -> bool:
-    return bool(settings.verbose) and distributed.rank() == 0
+def _is_verbose(plan: Plan) -> bool:
+    return bool(plan.settings["verbose"]) and distributed.rank() == 0
 
 
 def _identity(recipes: list[Recipe]) -> dict[str, object]:

@@ -5,9 +5,9 @@ changes at each threshold, and its penalties favour effects that change little. 
 first layer is folded back onto the encoder's features, and prediction, files and export need no ramps.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 
 import numpy as np
@@ -59,6 +59,9 @@ class Ramps:
         for start, part in zip(starts, chain([first], parts), strict=True):
             dense[start : start + _ROWS_AT_ONCE] = part.toarray()
         return replace(self.data, X=dense)
+
+    def for_other_data(self) -> Callable[[Examples], Ramps]:
+        return partial(Ramps, encoder=self.encoder, gain=self.gain, most_corners=self.most_corners)
 
     def folded(self, network: Network) -> Network:
         """The same function of the encoder's features."""

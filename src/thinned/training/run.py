@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -149,6 +150,8 @@ class Run:
 
     def finish(self) -> None:
         """Settle on the best weights so far, and free the engine."""
+        if self._resumed_state and self.network is None:  # its weights are in that state alone
+            self._start_engine(n_threads=1)
         if self._engine is not None:
             is_current = self.is_between_epochs and self.best_epoch == len(self.history)
             if self.network is None:
@@ -157,12 +160,18 @@ class Run:
                 self.final_state = self._engine.state()
         elif self.network is None and self._start.epochs:  # interrupted before its turn: keep the last fit's
             self.network, self.final_state = self._start.make_net(), self._start.state
-        self._engine = self._judge = self._average = self._ramps = None
+        self._engine = self._judge = self._average = self._ramps = self._resumed_state = None
         self.finished = True
+
+    def blueprint(self) -> Callable[[Examples, Examples], Run]:
+        """It holds no data. Given that of the training and validation rows, it makes this run anew."""
+        ramps = self._ramps.for_other_data() if self._ramps else None
+        rows, columns = (self.training.rows, self.validation.rows), self._columns
+        return partial(_rebuilt, self.recipe, rows, self._start, self._seed, self._keep_state, ramps, columns)
 
     def snapshot(self) -> tuple[Json, Arrays]:
         """All that `resume` needs. To be taken between epochs."""
-        state = self._engine.state() if self._engine else self.final_state
+        state = self._engine.state() if self._engine else self._resumed_state or self.final_state
         arrays = prefixed("engine", state or {}) | prefixed("best", self.network.arrays() if self.network else {})
         arrays |= prefixed("average", self._average.arrays() if self._average else {})
         progress = {"best_epoch": self.best_epoch, "loss_limit": self._loss_limit, "finished": self.finished}
@@ -171,15 +180,16 @@ class Run:
     def resume(self, progress: Json, arrays: Arrays) -> None:
         self.history, self.best_epoch = list(progress["history"]), progress["best_epoch"]
         self.finished, self._loss_limit = progress["finished"], progress["loss_limit"]
+        data = self.training.data
         if best := under("best", arrays):
-            data = self.training.data
             self.network = net_from_arrays(self.recipe, data.X.shape[1:], data.n_outputs, best)
         if self.finished:
             self.final_state = under("engine", arrays) or None
+            self._average = self._ramps = self._resumed_state = None
         else:
             self._resumed_state = under("engine", arrays)
             if average := under("average", arrays):
-                shape, n_outputs = self._inputs.X.shape[1:], self._inputs.n_outputs
+                shape, n_outputs = (self._ramps.basis if self._ramps else data.X).shape[1:], data.n_outputs
                 self._average = cast(Network, net_from_arrays(self.recipe, shape, n_outputs, average))
 
     @property
@@ -254,6 +264,21 @@ class Run:
                 f"training diverged in epoch {self._start.epochs + len(self.history) + 1}: "
                 f"the loss reached {loss:.3g}. Lower learning_rate_init (now {rate:g}), or add warmup or max_norm"
             )
+
+
+def _rebuilt(
+    recipe: Recipe,
+    rows: tuple[RowNumbers, RowNumbers],
+    start: Start,
+    seed: int,
+    keep_state: bool,
+    ramps_of: Callable[[Examples], Ramps] | None,
+    columns: np.ndarray | None,
+    training: Examples,
+    validation: Examples,
+) -> Run:
+    ramps = ramps_of(training) if ramps_of else None
+    return Run(recipe, Part(training, rows[0]), Part(validation, rows[1]), start, seed, keep_state, ramps, columns)
 
 
 def _evaluate(engine: Engine, part: Part) -> tuple[float, float]:

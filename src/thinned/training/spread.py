@@ -15,6 +15,7 @@ from thinned.nets.network import Network
 from thinned.settings import Settings, values_of
 from thinned.settings.defaults import Problem, candidates
 from thinned.training.copies import Groups
+from thinned.training.cores import Cores
 from thinned.training.loop import train
 from thinned.training.run import DivergenceError, Part, Run
 from thinned.training.splits import split_rows
@@ -50,7 +51,7 @@ def learn_spread(
         for member, (start, (training, held_out)) in enumerate(zip(starts, splits, strict=True))
     ]
     try:
-        train(runs, n_threads)
+        train(runs, Cores(n_threads))
     except DivergenceError:  # on unscaled inputs
         return None
     networks, logs = [cast(Network, run.network) for run in runs], np.zeros_like(sizes)

@@ -20,7 +20,7 @@ from optuna.trial import FrozenTrial, Trial, TrialState
 from sklearn.base import clone
 
 from thinned._support import distributed
-from thinned._support.threads import run_together, thread_count
+from thinned._support.threads import run_together
 from thinned._support.types import Inputs, Outputs
 from thinned.data import DataWarning
 from thinned.estimators import SupervisedEstimator
@@ -29,6 +29,7 @@ from thinned.settings.values import real
 from thinned.training import Data, DivergenceError, Run, fit_model
 from thinned.training.blending import Blend
 from thinned.training.checkpoint import digest
+from thinned.training.cores import Cores
 from thinned.training.loop import train
 from thinned.training.pipeline import among_ranks
 from thinned.training.plan import Plan
@@ -170,11 +171,11 @@ class _Search:
         self._lock, self._stopped = threading.Lock(), threading.Event()
         self._seconds_kept = 0.0  # back from the search
 
-    def train(self, plan: Plan) -> tuple[Plan, Blend]:
+    def train(self, plan: Plan, cores: Cores) -> tuple[Plan, Blend]:
         name = _study_name(plan, self._objective)
         if self._storage is not None and plan.settings["random_state"] is None:  # trials compare only on the same folds
             plan = plan.with_seed(int(name, 16) >> 1)
-        self._plan, self._given, self._n_threads = plan, plan.settings, thread_count(plan.settings["n_jobs"])
+        self._plan, self._given, self._cores = plan, plan.settings, cores
         # A scorer encodes the held-out rows again, and their warnings are for rows that a user predicts.
         with (
             open_study(f"thinned-{name}", self._storage, plan.seed) as self._study,
@@ -215,7 +216,7 @@ class _Search:
             raise ValueError("tune needs held-out rows: give more rows or X_val, or leave early_stopping on")
         for count, runs in enumerate(contenders):
             try:
-                train(runs, self._n_threads, [self._watch_clock])
+                train(runs, self._cores, [self._watch_clock])
             except _OutOfTime:
                 for run in runs:
                     run.finish()
@@ -250,14 +251,14 @@ class _Search:
             return
         for i, point in enumerate(self._space.first_points()):
             self._study.enqueue_trial(point, {"is_default": i == 0}, skip_if_exists=True)
-        n_workers = self._n_threads if self._base.engine == "sparse" else 1
+        n_workers = self._cores.n_at_once(self._base)
 
         def work() -> None:
             self._keep_time_for_refit()
             while not (self._stopped.is_set() or self._is_late()):
                 trial = self._study.ask()
                 try:
-                    self._try(trial, defaults, self._n_threads // n_workers)
+                    self._try(trial, defaults, self._cores.divided(n_workers))
                 except RuntimeError, ValueError:  # SQLite can hand a queued trial to two workers; the first counts
                     if not self._study.get_trials(deepcopy=False)[trial.number].state.is_finished():
                         raise
@@ -266,13 +267,13 @@ class _Search:
         run_together([work] * n_workers, stop=self._stopped.set)
         self._read_trials()
 
-    def _try(self, trial: Trial, defaults: list[Run], n_threads: int) -> None:
+    def _try(self, trial: Trial, defaults: list[Run], cores: Cores) -> None:
         began, recipe = time.monotonic(), self._space.recipe(trial)
         try:
             runs = defaults if trial.user_attrs.get("is_default") else self._runs(recipe, trial)
             costs = []
             for fold, run in enumerate(runs):
-                train([run], n_threads, [self._watch_clock])
+                train([run], cores, [self._watch_clock])
                 costs.append(self._trial_cost(runs, fold))
                 trial.report(fmean(costs), fold + 1)
                 if run is not runs[-1] and runs is not defaults and trial.should_prune():
@@ -299,7 +300,7 @@ class _Search:
         """For the runs that follow the search, and for training the best trial here if it is another process's."""
         with self._lock:
             self._read_trials()
-            n_workers = min(self._n_threads, self._base.n_networks) if self._base.engine == "sparse" else 1
+            n_workers = min(self._cores.n_at_once(self._base), self._base.n_networks)
             seconds = {trial.number: trial.user_attrs["seconds"] / n_workers for trial in self._ranked()}
             self._seconds_kept = self._afterwards * (
                 self._default_seconds + sum(map(seconds.__getitem__, self._finished))
@@ -325,7 +326,7 @@ class _Search:
     def _refit(self, best: FrozenTrial) -> list[Run] | None:
         runs = self._runs(self._space.recipe(best), best)
         try:
-            train(runs, self._n_threads, [self._watch_clock])
+            train(runs, self._cores, [self._watch_clock])
         except _OutOfTime:
             warnings.warn("the budget ran out before the best stored trial was trained here: raise it", stacklevel=7)
             return None
