@@ -40,11 +40,49 @@ def test_the_package_runs_from_a_zip_file_and_compiles_once(tmp_path):
     with zipfile.ZipFile(tmp_path / "code.zip", "w") as archive:
         for path in (ROOT / "src").rglob("*.py"):
             archive.write(path, path.relative_to(ROOT / "src"))
-    code = "from thinned.kernels import masks; print(masks.__file__, masks.training_noise(0, 0, 0, (1, 3), 0.5, False))"
+    code = """
+        from thinned.kernels import masks
+        print(masks.__file__, masks.training_noise(0, 0, 0, (1, 3), 0.5), len(masks._fill.stats.cache_misses), "new")
+    """
     environment = {"PYTHONPATH": str(tmp_path / "code.zip"), "HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
     first, second = run_python(code, **environment), run_python(code, **environment)
-    assert "code.zip" in second and second in first
-    assert "compiling" in first and "compiling" not in second
+    assert "code.zip" in second and first == second.replace("0 new", "1 new") != second
+
+
+def test_the_compile_command_leaves_nothing_for_later():
+    code = """
+        import gc, numba, numpy as np
+        from scipy import sparse
+        from tests.conftest import make_table
+        from thinned import DenoisingAutoencoder, DropoutClassifier, DropoutRegressor
+        from thinned.cli import main
+
+        def variants():
+            kernels = [each for each in gc.get_objects() if type(each) is numba.core.registry.CPUDispatcher]
+            return {(each.py_func.__name__, signature) for each in kernels for signature in each.signatures}
+
+        main(["compile"])
+        before, table, small = variants(), make_table().drop(columns="id"), {"max_iter": 1, "n_networks": 2}
+        numbers = np.random.default_rng(0).random((300, 120), np.float32)
+        for X in (table, numbers, numbers.T.copy().T, sparse.csr_array(numbers * (numbers > 0.97)), numbers > 0.5):
+            DropoutRegressor(**small).fit(X, table.spend).predict_interval(X)
+            DropoutClassifier(**small, noise="gaussian").fit(X, table.city).explain(X[:1])
+        DenoisingAutoencoder((4,), max_iter=1, preprocess=None).fit(numbers).transform(numbers)
+        assert len(before) > 10 and variants() == before, variants() - before
+    """
+    assert "The compiled code is in" in run_python(code)
+
+
+def test_a_prediction_compiles_no_training_code_and_says_so_once(tmp_path):
+    code = """
+        import numpy as np
+        from thinned.kernels import backward, forward
+        from thinned.nets.network import Network
+        print(Network([np.ones((2, 1), "f")], [np.ones(1, "f")], "relu", [0]).outputs(np.ones((1, 2))))
+        assert forward.multiply_survivors.signatures and not backward.learn_strip.signatures
+    """
+    output = run_python(code, NUMBA_CACHE_DIR=str(tmp_path))
+    assert output.count("compiling") == 1 and "[[3.]]" in output
 
 
 # It tells its version, makes a virtual environment of copies of itself, and installs a command that names it.

@@ -4,6 +4,7 @@ import shutil
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +15,8 @@ from tests.oracle import engine_run, make_examples, make_recipe
 from thinned import DropoutClassifier
 from thinned._support.threads import thread_count
 from thinned.engines import Examples
-from thinned.kernels import program
+from thinned.kernels import masks, program
+from thinned.kernels.jit import kernel
 from thinned.kernels.losses import LOSSES
 from thinned.kernels.rows import CheckedRows
 from thinned.kernels.vector import WIDE
@@ -184,13 +186,17 @@ def test_limits_on_threads_are_kept(monkeypatch):
 
 def test_the_compile_cache_notices_edits_and_survives_damage(tmp_path):
     shutil.copytree(ROOT / "src" / "thinned", tmp_path / "thinned", ignore=shutil.ignore_patterns("__pycache__"))
-    code = "from thinned.kernels.masks import training_noise; print(training_noise(0, 0, 0, (1, 3), 0.5, True))"
+    code = """
+        from thinned.kernels import masks
+        print(masks.training_noise(0, 0, 0, (1, 3), 0.5, True))
+        print("compiled" if masks._fill.stats.cache_misses else "read")
+    """
 
     def output(**environment):
-        return run_python(code, PYTHONPATH=str(tmp_path), **environment)
+        return run_python(code, PYTHONPATH=str(tmp_path), XDG_CACHE_HOME=str(tmp_path / "user"), **environment)
 
     first, second = output(), output()
-    assert "compiling" in first and "compiling" not in second
+    assert first == second.replace("read", "compiled") != second
     (cached,) = tmp_path.rglob("*.nbc")
     cached.write_bytes(b"")
     assert output() == first
@@ -199,7 +205,20 @@ def test_the_compile_cache_notices_edits_and_survives_damage(tmp_path):
     assert output() not in (first, second)
     shutil.rmtree(cached.parent)
     cached.parent.touch()  # now no folder can be made, even by root
-    assert "compiling" in output(HOME=str(cached.parent), XDG_CACHE_HOME=str(cached.parent))
+    assert "compiled" in output() and len([*(tmp_path / "user").rglob("*.nbc")]) == 1
+    assert "compiled" in output(NUMBA_CACHE_DIR=str(cached.parent))
+
+
+def test_code_is_read_from_a_folder_that_cannot_be_written(monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError
+
+    expected = masks.training_noise(0, 0, 0, (1, 3), 0.5)
+    for name in ("mkdir", "write_bytes"):
+        monkeypatch.setattr(Path, name, refuse)
+    monkeypatch.setattr(masks, "_fill", kernel(masks._fill.py_func))
+    np.testing.assert_array_equal(masks.training_noise(0, 0, 0, (1, 3), 0.5), expected)
+    assert masks._fill.stats.cache_hits and not masks._fill.stats.cache_misses
 
 
 def test_turning_the_compiler_off_is_refused_by_name():

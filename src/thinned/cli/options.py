@@ -33,7 +33,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="thinned", description="Neural networks that don't overfit.", allow_abbrev=False)
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", dest="command", required=True)
-    for add_options in (_demo, _fit, _predict, _evaluate, _export, _paper):
+    for add_options in (_demo, _fit, _predict, _evaluate, _export, _compile, _paper):
         name, text = add_options.__name__.lstrip("_"), add_options.__doc__
         add_options(commands.add_parser(name, help=text, description=text, allow_abbrev=False))
     return parser
@@ -98,6 +98,10 @@ def _export(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE.onnx")
     parser.add_argument("--coverage", type=float, metavar="SHARE", help="add a regressor's intervals of this coverage")
+
+
+def _compile(parser: argparse.ArgumentParser) -> None:
+    """Compile ahead of time, as in a container's build, so that no first fit or prediction waits."""
 
 
 def _paper(parser: argparse.ArgumentParser) -> None:

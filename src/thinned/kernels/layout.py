@@ -105,7 +105,6 @@ class Listing(NamedTuple):
 class Scratch(NamedTuple):
     """A thread's own space: chiefly, for each input of one block, the examples in which it survived."""
 
-    noise: Floats  # (units,): one example's
     inputs: NDArray[np.int64]  # (BLOCK,)
     words: Words  # (examples / BLOCK + 1, BLOCK): each input's survivor bits, and a row for some outputs'
     bounds: NDArray[np.int64]  # where each list starts in the next three

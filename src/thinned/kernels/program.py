@@ -6,9 +6,10 @@ finish follow. How a phase is cut into tasks never changes the order of a sum.
 
 from typing import Any
 
+from thinned._support.types import Floats
 from thinned.kernels.bits import ceil_div
-from thinned.kernels.jit import inline, kernel
-from thinned.kernels.layout import BLOCK, TRAIN, Batch, Entries, Job, Layer, Rows, Rule, Scratch
+from thinned.kernels.jit import inline, slow_kernel
+from thinned.kernels.layout import BLOCK, Batch, Entries, Job, Layer, Rows, Rule, Scratch
 from thinned.kernels.losses import compute_losses
 from thinned.kernels.records import Table, layer_at
 from thinned.kernels.tasks import backward, copy_outputs, finish, forward, is_wide
@@ -16,6 +17,7 @@ from thinned.kernels.team import Counters, claim_task, report_done
 from thinned.kernels.thin import copy_rows, list_entries, thin
 
 _INPUT, _FORWARD, _OUTPUT, _BACKWARD, _FINISH = range(5)
+_Tuples = tuple[tuple[Any, ...], ...]
 _TASKS_PER_THREAD = 4  # enough to even out the load
 _FEWEST_EXAMPLES, _MOST_EXAMPLES = 32, 256  # in a forward task: to reuse the weights; to keep the sums in L2
 
@@ -67,21 +69,22 @@ def _cut(kind: int, layer: Layer, level: int, depth: int, csr: bool, size: int, 
     return 1, threads
 
 
-@kernel
-def run(table: Table, arguments: tuple[tuple[Any, ...], ...], counters: Counters) -> None:
+@slow_kernel
+def run(table: Table, arguments: _Tuples, learning: _Tuples | None, noise: Floats, counters: Counters) -> None:
     """Take this thread's share of a job. For each batch of its rows:
 
         values = noise × activation(values below @ weights + bias)      level by level: (examples, units)
         job.results = the last sums or, in training, the losses         (rows, outputs) or (rows, 1)
         weights and biases take a step on the batch's mean loss         in training, from the top layer down
 
-    `arguments` holds an `Entries`, a `Rows`, a `Rule`, a `Job` and a `Scratch`. They come as plain tuples, as Numba
-    takes longer to check their names than to predict a row.
+    `arguments` holds an `Entries`, a `Rows` and a `Job`; `learning` a `Rule` and a `Scratch`. They come as plain
+    tuples, as Numba takes longer to check their names than to predict a row. `noise` is room for one example's.
+
+    Where `learning` is None, Numba leaves out the branches that test it. So prediction compiles no training code.
     """
-    entries, data, rule = Entries(*arguments[0]), Rows(*arguments[1]), Rule(*arguments[2])
-    job, scratch = Job(*arguments[3]), Scratch(*arguments[4])
+    entries, data, job = Entries(*arguments[0]), Rows(*arguments[1]), Job(*arguments[2])
     depth = len(table)
-    training = job.mode == TRAIN
+    training = learning is not None
     first_task = 0  # of the current phase
     for number in range(ceil_div(len(job.order), job.batch_size)):
         start = number * job.batch_size
@@ -103,22 +106,23 @@ def run(table: Table, arguments: tuple[tuple[Any, ...], ...], counters: Counters
                     list_entries(data, rows, batch, layer.below, entries)
                 elif kind == _INPUT:
                     copy_rows(data, rows, examples, layer.below)
-                    thin(layer.below, batch, examples, range(len(layer.below.survivors)), scratch.noise)
+                    thin(layer.below, batch, examples, range(len(layer.below.survivors)), noise)
                 elif kind == _FORWARD:
                     blocks = forward(layer, csr, entries, chunk, examples)
                     if level < depth - 1:
-                        thin(layer.above, batch, examples, blocks, scratch.noise)
-                elif kind == _OUTPUT and training:
-                    compute_losses(layer.above, data, job, batch, examples)
-                elif kind == _OUTPUT:
+                        thin(layer.above, batch, examples, blocks, noise)
+                elif learning is None:
                     copy_outputs(layer.above, job.results, start, examples)
+                elif kind == _OUTPUT:
+                    compute_losses(layer.above, data, job, batch, examples)
                 elif kind == _BACKWARD:
+                    rule, scratch = Rule(*learning[0]), Scratch(*learning[1])
                     n_inputs = entries.n_seen[0] if csr and rule.lazy else layer.below.size
                     blocks = _part(ceil_div(n_inputs, BLOCK), n_chunks, chunk)
                     tiles = _part(len(layer.weights.values), n_parts, part)
                     backward(layer, csr, entries, rule, batch, blocks, tiles, scratch)
                 else:
-                    finished = layer_at(table, chunk)
+                    rule, scratch, finished = Rule(*learning[0]), Scratch(*learning[1]), layer_at(table, chunk)
                     finish(finished, chunk, rule, batch, _part(len(finished.weights.values), n_parts, part), scratch)
                 report_done(counters)
             first_task += n_chunks * n_parts

@@ -14,7 +14,7 @@ from thinned.kernels.losses import LOSSES, TAKE_LABELS
 from thinned.kernels.masks import drop_threshold, noise_gain
 from thinned.kernels.records import tabulate
 from thinned.kernels.rows import CheckedRows
-from thinned.kernels.team import run_team
+from thinned.kernels.team import Counters, run_team
 from thinned.kernels.tiles import Tiles, aligned_zeros, ceil_div
 from thinned.kernels.vector import LINE, WIDE
 
@@ -24,7 +24,6 @@ _PREDICTION_BATCH = 256
 _WORK_PER_CALL = 2**34  # a fraction of a second, so that Ctrl-C stays live
 _WORK_PER_BATCH, _WORK_PER_START = 2**23, 2**25  # what pays for one more thread's barriers, and for starting it
 _ROWS_PER_UPDATE = 24  # whose products cost as much as a step of SGD; Adam costs twice that
-_NO_RULE = Rule(adam=False, momentum=0.0, beta_2=0.0, l2=0.0, weight_decay=0.0, l1=0.0, lazy=False)
 _NO_RATES = np.empty(0)
 
 
@@ -69,20 +68,18 @@ def _entries(n_starts: int, n_entries: int, n_inputs: int) -> Entries:
     )
 
 
-def _scratch(batch_size: int, n_units: int) -> Scratch:
+def _scratch(batch_size: int) -> Scratch:
     n_words = ceil_div(batch_size, BLOCK)
-    n_slots = BLOCK if batch_size else 0
     n_positions = BLOCK * (batch_size + ROWS * n_words)
     return Scratch(
-        noise=aligned_zeros(n_units + BLOCK),
         inputs=np.zeros(BLOCK, np.int64),
         words=np.zeros((n_words + 1, BLOCK), np.uint64),
         bounds=np.zeros(n_words * BLOCK + 1, np.int64),
         examples=np.zeros(n_positions, np.uint32),
         values=aligned_zeros(n_positions),
         listed_gradients=aligned_zeros(n_positions),
-        weight_gradients=aligned_zeros(n_slots, WIDE),
-        transposed=aligned_zeros(WIDE, n_slots),
+        weight_gradients=aligned_zeros(BLOCK, WIDE),
+        transposed=aligned_zeros(WIDE, BLOCK),
         dense_gradients=aligned_zeros(batch_size + ROWS, BLOCK),
     )
 
@@ -139,7 +136,8 @@ class Workspace:
             for level, layer in enumerate(tiles)
         ]
         self._table = tabulate(self._layers)
-        self._scratch: list[Scratch] = []
+        self._scratch: list[Scratch] = []  # for each thread, like the noise
+        self._noise: list[Floats] = []
 
     def outputs(
         self, data: CheckedRows, rows: RowNumbers | None = None, n_threads: int = 1, seed: int | None = None
@@ -152,7 +150,7 @@ class Workspace:
         for start in range(0, len(order), chunk):
             part = slice(start, start + chunk)
             job = Job(mode, order[part], _PREDICTION_BATCH, key, 0, 0, _NO_RATES, results[part], n_threads)
-            self._run(data, _NO_RULE, job)
+            self._run(data, None, job)
         return results
 
     def train(
@@ -184,7 +182,7 @@ class Workspace:
         self._run(data, rule, job._replace(quantile=quantile))
         return losses[:, 0]
 
-    def _run(self, data: CheckedRows, rule: Rule, job: Job) -> None:
+    def _run(self, data: CheckedRows, rule: Rule | None, job: Job) -> None:
         n_inputs = self._layers[0].below.size
         if data.n_columns != n_inputs:
             raise ValueError(f"X has {data.n_columns} columns, but the net takes {n_inputs}")
@@ -192,16 +190,22 @@ class Workspace:
         entries = _NO_ENTRIES
         is_mostly_empty = len(data.arrays.data) < _LISTED_SHARE * data.n_rows * data.n_columns
         if data.is_sparse and (data.n_columns > _LISTED_WIDTH or is_mostly_empty):
-            entries = _entries(batch_size + 1, batch_size * data.longest_row + 1, n_inputs if job.mode == TRAIN else 0)
-        elif rule.lazy:
+            entries = _entries(batch_size + 1, batch_size * data.longest_row + 1, n_inputs if rule else 0)
+        elif rule and rule.lazy:
             raise ValueError("lazy updates need wide sparse input")
         work = self._n_weights * batch_size
-        if job.mode == TRAIN:
+        if rule:
             work += self._n_weights * _ROWS_PER_UPDATE * (2 if rule.adam else 1)
         n_useful = work * min(1 / _WORK_PER_BATCH, ceil_div(len(job.order), job.batch_size) / _WORK_PER_START)
         n_threads = max(1, min(job.n_threads, int(n_useful)))
-        while len(self._scratch) < n_threads:
-            self._scratch.append(_scratch(self._batch_size, max(layer.below.size for layer in self._layers)))
-        shared = (tuple(entries), tuple(data.arrays), tuple(rule), tuple(job._replace(n_threads=n_threads)))
-        arguments = [(*shared, tuple(scratch)) for scratch in self._scratch]
-        run_team(n_threads, lambda counters, member: program.run(self._table, arguments[member], counters))
+        while len(self._noise) < n_threads:
+            self._noise.append(aligned_zeros(max(layer.below.size for layer in self._layers) + BLOCK))
+        while rule and len(self._scratch) < n_threads:
+            self._scratch.append(_scratch(self._batch_size))
+        arguments = (tuple(entries), tuple(data.arrays), tuple(job._replace(n_threads=n_threads)))
+
+        def take_share(counters: Counters, member: int) -> None:
+            learning = None if rule is None else (tuple(rule), tuple(self._scratch[member]))
+            program.run(self._table, arguments, learning, self._noise[member], counters)
+
+        run_team(n_threads, take_share)

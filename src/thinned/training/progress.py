@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from thinned._support.terminal import console
 from thinned.training.run import Run
 
 
@@ -18,7 +19,6 @@ def _status(run: Run) -> str:
 @contextmanager
 def progress_bar(runs: Sequence[Run]) -> Iterator[Callable[[Run], None]]:
     """Gives a function to call whenever a run has moved on."""
-    from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 
     columns = (
@@ -27,6 +27,6 @@ def progress_bar(runs: Sequence[Run]) -> Iterator[Callable[[Run], None]]:
         TaskProgressColumn(),
         TimeRemainingColumn(elapsed_when_finished=True),
     )
-    with Progress(*columns, console=Console(stderr=True), refresh_per_second=4, redirect_stdout=False) as bar:
+    with Progress(*columns, console=console(), refresh_per_second=4, redirect_stdout=False) as bar:
         task = bar.add_task(_status(runs[0]), total=len(runs), completed=int(sum(run.progress for run in runs)))
         yield lambda moved: bar.update(task, description=_status(moved), completed=sum(run.progress for run in runs))

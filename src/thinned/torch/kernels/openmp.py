@@ -13,7 +13,7 @@ from numba.core import cgutils
 from numba.core.dispatcher import Dispatcher
 
 from thinned.kernels.intrinsics import Call, llvm_code
-from thinned.kernels.jit import inline, kernel, routine
+from thinned.kernels.jit import inline, routine, slow_kernel
 from thinned.kernels.team import ABORTED, Counters, claim_task, new_counters, report_done
 
 # void GOMP_parallel(void (*work)(void *), void *data, unsigned n_threads, unsigned flags)
@@ -53,7 +53,7 @@ def parallel(work: Callable[..., None]) -> Callable[..., None]:
         start(counters, arguments, n_threads, gomp_parallel)
 
     launch.__name__, launch.__qualname__ = work.__name__, f"launch{work.__name__}"  # the cache tells them apart by name
-    launcher = kernel(launch)
+    launcher = slow_kernel(launch)
 
     def run(n_threads: int, *arguments: object) -> None:
         counters = new_counters()
