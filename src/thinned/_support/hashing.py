@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from thinned._support.csr import row_spans
 from thinned._support.types import Matrix
 
 Hashes = NDArray[np.uint64]
@@ -18,7 +19,10 @@ def hash_rows(X: Matrix) -> Hashes:
     factors = np.random.default_rng(0).integers(2**63, size=int(np.prod(X.shape[1:])), dtype=np.uint64) * 2 + 1
     if not isinstance(X, np.ndarray):
         X = X.tocsr()
-        return sparse.csr_array((_bits(X.data), X.indices, X.indptr), X.shape) @ factors
+        parts = (X[rows] for rows in row_spans(X))
+        return np.concatenate(
+            [sparse.csr_array((_bits(p.data), p.indices, p.indptr), p.shape) @ factors for p in parts]
+        )
     rows, step = X.reshape(len(X), -1), _CHUNK_CELLS // len(factors) + 1
     return np.concatenate([np.einsum("ij,j", _bits(rows[i : i + step]), factors) for i in range(0, len(X), step)])
 

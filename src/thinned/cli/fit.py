@@ -12,6 +12,7 @@ from typing import Any
 from thinned import ConvNet, DropoutClassifier, DropoutRegressor
 from thinned._support import distributed
 from thinned._support.files import is_standard_output, is_stream
+from thinned._support.spill import spilling
 from thinned.cli.assessment import assess
 from thinned.cli.console import output_taken, say, say_table
 from thinned.cli.inputs import (
@@ -59,7 +60,7 @@ def run(options: argparse.Namespace) -> None:
     for path in (options.test, options.validation):
         if path and not is_stream(path):
             path.stat()
-    with output_taken(any(map(is_standard_output, filter(None, (options.output, options.report))))):
+    with output_taken(any(map(is_standard_output, filter(None, (options.output, options.report))))), spilling():
         with _process_group(options):
             model, X, y, arguments = _prepare(options)
             model = _train(model, X, y, arguments, options)

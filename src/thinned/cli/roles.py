@@ -9,6 +9,7 @@ import pandas as pd
 from thinned.cli.inputs import FileInputs, FileOutputs
 from thinned.data.columns.identifiers import is_named_like_group
 from thinned.data.names import find_columns, fold
+from thinned.data.table import take_rows
 from thinned.training.dates import splits_in_time
 
 _MOST_FOR_SEVERAL_SPLITS = 100_000  # rows; as for folds
@@ -48,7 +49,11 @@ def assign_roles(X: FileInputs, y: FileOutputs, options: argparse.Namespace) -> 
     if "group" in names:
         arguments["groups"] = _groups(X[names["group"]])
     if "time" in names:
-        X, y, arguments = X.iloc[order], y.iloc[order], {name: values[order] for name, values in arguments.items()}
+        X, y, arguments = (
+            take_rows(X, order),
+            y.iloc[order],
+            {name: values[order] for name, values in arguments.items()},
+        )
     typed = {fold(name) for name, _ in options.column}
     if unused := [names[role] for role in ("weight", "group") if role in names and fold(names[role]) not in typed]:
         settings["column_types"] = dict.fromkeys(unused, "ignore")

@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from thinned._support import spill
 from thinned._support.csr import checked_csr
 from thinned._support.types import Inputs, Json, Matrix, Outputs
 
@@ -35,7 +36,7 @@ def as_table(X: Inputs) -> Table:
     if isinstance(rows, pd.DataFrame):
         return Table(rows.shape, column_names(rows), lambda j: to_arrow(rows.iloc[:, j]))
     if isinstance(rows, pa.Table):
-        return Table(rows.shape, column_names(rows), lambda j: rows.column(j).combine_chunks())
+        return Table(rows.shape, column_names(rows), lambda j: _in_one_piece(rows.column(j)))
 
     array = rows if sparse.issparse(rows) or isinstance(rows, np.ndarray) else _to_array(rows)
     if isinstance(array, np.ma.MaskedArray):
@@ -85,6 +86,11 @@ def column_names(X: Inputs) -> tuple[str, ...] | None:
 def take_rows(data: Inputs | Outputs, rows: np.ndarray) -> Any:
     """Those rows of an X or a y, in the form that it has."""
     table = as_rows(data)
+    if isinstance(table, pd.DataFrame) and spill.is_spilling():
+        columns = {j: _taken_and_put_away(table.iloc[:, j], rows) for j in range(table.shape[1])}
+        taken = pd.DataFrame(columns, table.index[rows], copy=False)
+        taken.columns, taken.attrs = table.columns, table.attrs
+        return taken
     if isinstance(table, pd.DataFrame | pd.Series):
         return table.iloc[rows]
     if isinstance(table, pa.Table | pa.Array | pa.ChunkedArray):
@@ -94,6 +100,28 @@ def take_rows(data: Inputs | Outputs, rows: np.ndarray) -> Any:
     if sparse.issparse(table):
         return checked_csr(table)[rows]
     return table[rows] if hasattr(table, "shape") else np.asarray(table)[rows]
+
+
+def _taken_and_put_away(column: pd.Series, rows: np.ndarray) -> Any:
+    if isinstance(column.dtype, np.dtype):
+        return spill.put_away(column.to_numpy()[rows])
+    if isinstance(taken := column.array.take(rows), pd.arrays.ArrowExtensionArray):
+        return pd.array(table_put_away(pa.table({"": taken})).column(0), column.dtype)
+    return taken
+
+
+def table_put_away(table: pa.Table) -> pa.Table:
+    """The same table, perhaps on disk."""
+
+    def write(sink: pa.NativeFile) -> pa.NativeFile:
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+        return sink
+
+    if not spill.is_spilling() or (file := spill.file_for(write(pa.MockOutputStream()).size())) is None:
+        return table
+    write(pa.FixedSizeBufferWriter(buffer := pa.py_buffer(file)))
+    return pa.ipc.open_stream(buffer).read_all()
 
 
 def take_columns(X: pd.DataFrame | pa.Table, positions: Sequence[int]) -> pd.DataFrame | pa.Table:
@@ -135,7 +163,11 @@ def to_arrow(values: pd.Series | np.ndarray) -> pa.Array:
         return _spelt_out(values)
     if isinstance(array.type, pa.BaseExtensionType):
         return _spelt_out(values)
-    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    return _in_one_piece(array) if isinstance(array, pa.ChunkedArray) else array
+
+
+def _in_one_piece(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()  # which would copy even one
 
 
 def _to_array(X: Inputs) -> np.ndarray:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 
+from thinned._support import spill
 from thinned._support.csr import checked_csr
 from thinned._support.types import Floats, Matrix
 from thinned.kernels.layout import Rows, frozen
@@ -22,7 +23,7 @@ class CheckedRows:
         if self.is_sparse:
             X = checked_csr(X)
             self.longest_row = int(np.diff(X.indptr).max(initial=0))
-            indptr, indices = frozen(X.indptr, np.int64), frozen(X.indices, np.int32)
+            indptr, indices = frozen(X.indptr, np.int64), frozen(spill.as_array(X.indices, np.int32), np.int32)
             self.arrays = Rows(indptr=indptr, indices=indices, data=frozen(X.data, np.float32))
         else:
             self.arrays = Rows(dense=frozen(X, np.float32))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from thinned._support import spill
 from thinned._support.csr import checked_csr
 from thinned._support.types import Arrays, Matrix
 from thinned.data import Encoder
@@ -141,9 +142,9 @@ class ArrayEncoder:
 
     def _standardized(self, X: Any) -> Any:
         if self.scale is None or self.offset is None:
-            return X.astype(np.float32, copy=False) if sparse.issparse(X) else np.asarray(X, np.float32, order="C")
+            return X.astype(np.float32, copy=False) if sparse.issparse(X) else spill.as_array(X, np.float32)
         X, along_axis = X.toarray() if sparse.issparse(X) else X, (-1,) + (1,) * (len(self.shape) - 1 - self.axis)
-        result = np.subtract(X, self.offset.reshape(along_axis), out=np.empty(X.shape, np.float32))
+        result = np.subtract(X, self.offset.reshape(along_axis), out=spill.zeros(X.shape, np.float32))
         return np.divide(result, self.scale.reshape(along_axis), out=result)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from thinned._support import spill
 from thinned._support.hashing import hash_rows
 from thinned._support.types import Matrix
 from thinned.data import Encoder
@@ -20,6 +21,7 @@ from thinned.model.inputs import InputEncoder
 Groups = NDArray[np.int64]
 
 _MOST_COLUMNS = 256  # among more, no row recurs by chance
+_ROWS_AT_ONCE = 2**15
 _LARGEST_GROUP = 0.05  # of the rows; more would not fit in a fold
 
 
@@ -78,9 +80,12 @@ def find_copies(data: Examples, columns: Sequence[SourceColumn]) -> Groups | Non
 
 def _log_chance_of_inputs(X: Matrix, columns: Sequence[SourceColumn], sizes: Groups) -> NDArray[np.float64]:
     """Of drawing each row's inputs again, if the columns were independent."""
-    X, total = X if isinstance(X, np.ndarray) else X.tocsc(), np.zeros(len(sizes))
-    for features, is_category in columns:
-        values = _numbered(hash_rows(X[:, features]))
+    hashes, total = spill.zeros((len(columns), len(sizes)), np.uint64), np.zeros(len(sizes))
+    for start in range(0, len(sizes), _ROWS_AT_ONCE):
+        part = X[(rows := slice(start, start + _ROWS_AT_ONCE))]
+        part = part if isinstance(part, np.ndarray) else part.tocsc()
+        hashes[:, rows] = [hash_rows(part[:, column.features]) for column in columns]
+    for values, (_, is_category) in zip(map(_numbered, hashes), columns, strict=True):
         # A category is learnt only from its own rows, however few they are.
         total += _log_share_of_others(values, 0 if is_category else sizes)
     return total

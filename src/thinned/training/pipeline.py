@@ -5,8 +5,11 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from thinned._support import distributed
 from thinned._support.seeds import derive_seed, root_seed
+from thinned._support.spill import spilling
 from thinned.data import Encoder
 from thinned.data.columns.rules import Rules
 from thinned.data.columns.version_1 import Version1Rules
@@ -55,12 +58,12 @@ def fit_model(
     keep : callable
         Is given the best model so far, if Ctrl-C ends the fit.
     """
-    plan = _plan(task, data, settings, previous, one_pass)
-    if isinstance(task, Reconstruction):
-        plan = plan if plan.init or previous or one_pass else _pretrained(plan, settings)
-        # A random decoder's first errors are best cut by silencing the code, and ReLUs never wake from that.
-        plan = replace(plan, output_bias=plan.encoded.training.targets.mean(axis=0))
-    with among_ranks(settings):
+    with spilling(isinstance(data.X, np.memmap)), among_ranks(settings):
+        plan = _plan(task, data, settings, previous, one_pass)
+        if isinstance(task, Reconstruction):
+            plan = plan if plan.init or previous or one_pass else _pretrained(plan, settings)
+            # A random decoder's first errors are best cut by silencing the code, and ReLUs never wake from that.
+            plan = replace(plan, output_bias=plan.encoded.training.targets.mean(axis=0))
         checkpoint, cores = None, Cores.allowed(settings.n_jobs, may_use_cluster=not one_pass)
         if trainer:
             plan, blend = trainer(plan, cores)

@@ -13,6 +13,8 @@ from itertools import chain
 import numpy as np
 from scipy import sparse
 
+from thinned._support import spill
+from thinned._support.csr import row_spans, stacked
 from thinned._support.types import Doubles
 from thinned.data import Encoder
 from thinned.engines import Examples
@@ -51,11 +53,10 @@ class Ramps:
         """Dense where that takes less memory. The product is taken in parts, as CSR would double a dense one."""
         X, starts = self.data.X, range(0, len(self.data), _ROWS_AT_ONCE)
         parts = (sparse.csr_array(X[start : start + _ROWS_AT_ONCE]) @ self.basis for start in starts)
-        first = next(parts)
+        first, shape = next(parts), (len(self.data), self.basis.shape[1])
         if 2 * first.nnz < np.prod(first.shape):
-            stacked = sparse.vstack([part.sorted_indices() for part in (first, *parts)], format="csr")
-            return replace(self.data, X=stacked)
-        dense = np.empty((len(self.data), first.shape[1]), np.float32)
+            return replace(self.data, X=stacked((part.sorted_indices() for part in chain([first], parts)), shape))
+        dense = spill.zeros(shape, np.float32)
         for start, part in zip(starts, chain([first], parts), strict=True):
             dense[start : start + _ROWS_AT_ONCE] = part.toarray()
         return replace(self.data, X=dense)
@@ -70,7 +71,8 @@ class Ramps:
     def _numeric_blocks(self) -> Iterator[sparse.coo_array]:
         """For each number: its value, its ramps, its hats if it is a code, and its gap."""
         numbers, X = self.encoder.numbers, self.data.X
-        totals = np.asarray(X.sum(axis=0, dtype=np.float64)).ravel()
+        parts = [X] if isinstance(X, np.ndarray) else (X[rows] for rows in row_spans(X))  # SciPy copies to sum
+        totals = np.asarray(sum(part.sum(axis=0, dtype=np.float64) for part in parts))
         starts = np.cumsum(numbers.widths) - numbers.widths
         for j, (start, n_knots) in enumerate(zip(starts, numbers.n_knots, strict=True)):
             yield sparse.coo_array([[1.0]])

@@ -19,6 +19,7 @@ from thinned.training.ramps import Ramps
 from thinned.training.weights import between, with_columns_decayed
 
 _SLICE_SECONDS = 0.1
+_MOST_SHUFFLED_FREELY, _WINDOW_ROWS, _RUN_ROWS = 2**21, 2**18, 256
 
 
 class DivergenceError(ValueError):
@@ -129,7 +130,7 @@ class Run:
         engine, batch_size = self._engine or self._start_engine(n_threads), self.recipe.batch_size
         if self._step == 0:
             shuffler = np.random.default_rng(derive_seed(self._seed, "order", self._start.epochs + len(self.history)))
-            self._order = shuffler.permutation(self.training.rows)
+            self._order = _shuffled(self.training.rows, shuffler)
         stop = min(self._step + self._slice_steps, self._epoch_steps)
         steps = len(self.history) * self._epoch_steps + np.arange(self._step, stop)
         factors = rate_factors(self.recipe, steps, self.recipe.max_iter * self._epoch_steps)
@@ -264,6 +265,17 @@ class Run:
                 f"training diverged in epoch {self._start.epochs + len(self.history) + 1}: "
                 f"the loss reached {loss:.3g}. Lower learning_rate_init (now {rate:g}), or add warmup or max_norm"
             )
+
+
+def _shuffled(rows: RowNumbers, random: np.random.Generator) -> RowNumbers:
+    """Very many may be on disk, which is slow to read at random. So runs of them are drawn, and mixed in windows."""
+    if len(rows) <= _MOST_SHUFFLED_FREELY:
+        return random.permutation(rows)
+    starts = random.permutation(np.arange(0, len(rows), _RUN_ROWS))
+    order = np.concatenate([rows[start : start + _RUN_ROWS] for start in starts])
+    for window in np.array_split(order, len(rows) // _WINDOW_ROWS):
+        random.shuffle(window)
+    return order
 
 
 def _rebuilt(

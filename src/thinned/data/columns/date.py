@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from thinned._support.spill import put_away
 from thinned.data.cells.dates import to_seconds
 from thinned.data.cells.problems import Place
 from thinned.data.cells.spelling import Spelling
@@ -39,7 +40,7 @@ class Date(Column):
         for name in self.cycles:
             angle = (seconds % CYCLES[name] * (2 * np.pi / CYCLES[name])).astype(np.float32)
             parts += [np.sin(angle), np.cos(angle)]
-        return parts
+        return [*map(put_away, parts)]
 
     def describe(self) -> str:
         return ", ".join(["trend", *(f"time of {cycle}" for cycle in self.cycles)])

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from scipy import sparse
 
+from thinned._support import spill
+from thinned._support.csr import Lists, gathered, row_spans, stacked
 from thinned._support.types import Arrays, Inputs, Json
 from thinned.data.columns import drift, stored
 from thinned.data.columns.base import Column, Ignored, Number
@@ -14,8 +16,6 @@ from thinned.data.columns.numbers import SOFT, Numbers, encode_rows, scatter_row
 from thinned.data.columns.text import Text
 from thinned.data.names import match_columns
 from thinned.data.table import Table, as_table
-
-ListedRows = tuple[slice, np.ndarray, np.ndarray, np.ndarray]  # some rows; where each ends; their features and values
 
 
 class Encoder:
@@ -108,13 +108,14 @@ class Encoder:
             return self._rescale(table.matrix)
         listed = self._list_rows(table, at)
         if not self.is_sparse:
-            dense = np.zeros((n_rows, self.width), np.float32)
-            for rows, ends, indices, data in listed:
-                scatter_rows(ends, indices, data, dense[rows])
+            dense, start = spill.zeros((n_rows, self.width), np.float32), 0
+            for ends, indices, data in listed:
+                scatter_rows(ends, indices, data, dense[start : start + len(ends)])
+                start += len(ends)
             return dense
-        parts = [_gather(listed, (n_rows, self._width_before_text))] if self._width_before_text else []
+        parts = [gathered(listed, (n_rows, self._width_before_text))] if self._width_before_text else []
         parts += [text.tf_idf(table.column(at[j]), self._labels[j], self.idf[j]) for j, text in self._texts.items()]
-        return parts[0] if len(parts) == 1 else sparse.hstack(parts, format="csr")
+        return _side_by_side(parts, (n_rows, self.width))
 
     def locate(self, names: Sequence[str] | None, n_columns: int) -> Mapping[int, int]:
         """Where each column that the encoder uses lies in a table with these columns."""
@@ -201,7 +202,7 @@ class Encoder:
         scaled.eliminate_zeros()
         return scaled if self.is_sparse else scaled.toarray()
 
-    def _list_rows(self, table: Table, at: Mapping[int, int]) -> Iterator[ListedRows]:
+    def _list_rows(self, table: Table, at: Mapping[int, int]) -> Iterator[Lists]:
         n_rows = table.shape[0]
         if self._only_numbers and table.matrix is not None:
             block = Block(table.matrix, self._numeric, n_rows)
@@ -209,7 +210,7 @@ class Encoder:
             numeric = (j for j in self._used if self.columns[j].n_numbers)
             parts = [part for j in numeric for part in self.columns[j].numbers(table.column(at[j]), self._labels[j])]
             block = Block(parts, np.arange(len(parts)), n_rows)
-        ones = np.empty((len(self._categories), n_rows), np.int32)
+        ones = spill.zeros((len(self._categories), n_rows), np.int32)
         for k, (j, category) in enumerate(self._categories.items()):
             ones[k] = category.features(table.column(at[j]), self._labels[j], self._first_feature[j])
 
@@ -217,27 +218,13 @@ class Encoder:
             room = 3 * values.size + len(values) * len(ones)
             ends, indices, data = np.empty(len(values), np.int64), np.empty(room, np.int32), np.empty(room, np.float32)
             encode_rows(values, self.numbers, ones[:, rows].T.copy(), ends, indices, data)
-            yield rows, ends, indices[: ends[-1]], data[: ends[-1]]
+            yield ends, indices[: ends[-1]], data[: ends[-1]]
         if self.usual is not None and n_rows >= drift.FEWEST_ROWS:
             drift.check_numbers(self._numeric_labels, block.sample(drift.SAMPLED_ROWS), self.usual)
 
 
-def _gather(listed: Iterator[ListedRows], shape: tuple[int, int]) -> sparse.csr_array:
-    """Join chunks of rows. Guessing the total from the first takes half the memory of concatenating at the end."""
-    indptr, all_indices, all_data = np.zeros(shape[0] + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32)
-    for rows, ends, indices, data in listed:
-        start = int(indptr[rows.start])
-        stop = start + len(data)
-        if stop > len(all_data):
-            room = stop + int(1.25 * stop * (shape[0] / rows.stop - 1))  # pages that stay unwritten cost nothing
-            all_indices, all_data = _enlarged(all_indices[:start], room), _enlarged(all_data[:start], room)
-        indptr[rows.start + 1 : rows.stop + 1] = start + ends
-        all_indices[start:stop], all_data[start:stop] = indices, data
-    all_data, all_indices = all_data[: indptr[-1]], all_indices[: indptr[-1]]
-    return sparse.csr_array((all_data, all_indices, indptr.astype(np.int32) if indptr[-1] < 2**31 else indptr), shape)
-
-
-def _enlarged(array: np.ndarray, size: int) -> np.ndarray:
-    larger = np.empty(size, array.dtype)
-    larger[: len(array)] = array
-    return larger
+def _side_by_side(parts: Sequence[sparse.csr_array], shape: tuple[int, int]) -> sparse.csr_array:
+    if len(parts) == 1:
+        return parts[0]
+    spans = row_spans(max(parts, key=lambda part: part.nnz))
+    return stacked((sparse.hstack([part[rows] for part in parts], format="csr") for rows in spans), shape)

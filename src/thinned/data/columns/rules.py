@@ -1,7 +1,9 @@
 """Deciding what a column is, and whether a table's numbers keep their zeros."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -34,6 +36,7 @@ from thinned.data.table import Table
 CONSTANT, EMPTY, UNWANTED = Ignored("constant"), Ignored("empty"), Ignored("as asked")
 ID = Ignored("an ID: nearly every row has its own value")
 _SPARE_LEVELS = 32
+_MOST_ENTRIES = 2**24  # of a table that is mostly zeros, from which its scales are fitted
 
 
 class Fitted(NamedTuple):
@@ -123,6 +126,8 @@ class Rules:
     def scale_keeping_zeros(self, extent: Extent, block: Block, labels: Sequence[str]) -> Numbers | None:
         """None unless the columns are like word counts or pixels."""
         if scaling.is_mostly_zeros(extent):
-            chunks = [sparse.csr_array(values) for _, values in block.chunks(labels)]
+            step = math.ceil(extent.density.sum() * block.n_rows / _MOST_ENTRIES) or 1
+            chunks = [sparse.csr_array(values) for _, values in islice(block.chunks(labels), None, None, step)]
+            chunks += [sparse.csr_array(extent.peak[None])] if step > 1 else []  # which a sample may miss
             return self.scale_sparse(sparse.vstack(chunks, format="csr"))
         return scaling.fit_linear(extent.peak) if scaling.are_pixels(extent, block) else None

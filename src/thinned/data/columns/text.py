@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from thinned._support.csr import stacked
 from thinned.data.cells.strings import as_strings, sample, share_of_gaps
 from thinned.data.columns import drift
 from thinned.data.columns.base import Column, are_distinct_texts
@@ -47,11 +48,8 @@ class Text(Column):
     def tf_idf(self, values: pa.Array, name: str, idf: np.ndarray) -> sparse.csr_array:
         """(1 + log count) × idf, with each row scaled to length 1."""
         drift.check_gaps(name, share_of_gaps(values) * len(values), len(values), self.gaps)
-        blocks = [self._count(batch) for batch in _tokenize(values, self.splitter)]
-        weights = sparse.vstack(blocks, format="csr") if len(blocks) > 1 else blocks[0]
-        weights.data = ((1 + np.log(weights.data)) * idf[weights.indices]).astype(np.float32)
-        weights.data /= np.repeat(np.sqrt(weights.power(2).sum(axis=1)), np.diff(weights.indptr))
-        return weights
+        parts = (_weighted(self._count(batch), idf) for batch in _tokenize(values, self.splitter))
+        return next(parts) if len(values) <= _BATCH else stacked(parts, (len(values), len(self.levels)))
 
     def describe(self) -> str:
         return (
@@ -68,6 +66,12 @@ class Text(Column):
         known = columns >= 0
         ones = np.ones(known.sum(), np.float32)
         return sparse.csr_array((ones, (rows[known], columns[known])), shape=(len(texts), len(positions)))
+
+
+def _weighted(counts: sparse.csr_array, idf: np.ndarray) -> sparse.csr_array:
+    counts.data = ((1 + np.log(counts.data)) * idf[counts.indices]).astype(np.float32)
+    counts.data /= np.repeat(np.sqrt(counts.power(2).sum(axis=1)), np.diff(counts.indptr))
+    return counts
 
 
 def are_short(values: pa.Array) -> bool:

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from thinned._support.spill import put_away
 from thinned.data.cells.dates import to_seconds
 from thinned.data.cells.numbers import to_numbers
 from thinned.data.cells.problems import Place, warn
@@ -19,8 +20,9 @@ from thinned.data.files.labels import are_labels, read_labels, whole_as_integers
 from thinned.data.files.options import ReadOptions
 from thinned.data.files.sheet import Sheet
 from thinned.data.names import resolve_kinds
-from thinned.data.table import attach_notes, is_text
+from thinned.data.table import attach_notes, is_text, table_put_away
 
+_ROWS_AT_ONCE = 2**20  # parsing takes many times the memory of its result
 _DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datum|day|dob|timestamp)([\W_]|$))|[a-z]Date$|_(at|on)$")
 
 
@@ -52,13 +54,15 @@ class Converter:
         plain = {j for j in texts if kinds[j] == "number" and spellings[j].decimal == "."}
         pieces: dict[int, list[pa.Array]] = {j: [] for j in (*self.inputs, *outputs)}
         for batch in chain([first], batches):
-            for j in pieces:
-                values = batch.column(j)
+            columns = {j: batch.column(j) for j in pieces}
+            for j in sorted(plain):
                 try:
-                    values = values.cast(pa.float64()) if j in plain else values
+                    columns[j] = columns[j].cast(pa.float64())
                 except pa.ArrowInvalid:
                     plain.remove(j)
-                    pieces[j] = [piece.cast(values.type) for piece in pieces[j]]
+                    pieces[j] = [piece.cast(columns[j].type) for piece in pieces[j]]
+            stored = table_put_away(pa.table([*columns.values()], names=[*map(str, columns)]))
+            for j, values in zip(pieces, stored.columns, strict=True):
                 pieces[j] += values.chunks
         return {j: pa.chunked_array(chunks) for j, chunks in pieces.items()}
 
@@ -112,12 +116,21 @@ class Converter:
                 warn(f"{problem}; say --column '{name}=date' or '{name}=number'")
 
     def _convert(self, j: int, values: pa.ChunkedArray) -> np.ndarray | pd.Series:
-        place = Place(self._names[j], self.first_row)
-        if self._kinds[j] == "number":
-            numbers = to_numbers(values, self._spellings[j], place)
-            if np.isinf(numbers).any():
-                raise place.infinite(int(np.isinf(numbers).argmax()))
-            return numbers
+        if self._kinds[j] not in ("number", "date"):
+            return (
+                table_put_away(pa.table({"": as_strings(values) if is_text(values) else values})).column(0).to_pandas()
+            )
+        # Equal parts: in a short last one, a stray cell could pass for most of the column.
+        bounds = np.linspace(0, len(values), len(values) // _ROWS_AT_ONCE + 2).astype(int).tolist()
+        return put_away(
+            np.concatenate([self._parsed(j, values[start:stop], start) for start, stop in pairwise(bounds)])
+        )
+
+    def _parsed(self, j: int, values: pa.ChunkedArray, n_before: int) -> np.ndarray:
+        place = Place(self._names[j], self.first_row + n_before)
         if self._kinds[j] == "date":
             return np.round(to_seconds(values, self._spellings[j], place) * 1e6).astype("datetime64[us]")
-        return (as_strings(values) if is_text(values) else values).to_pandas()
+        numbers = to_numbers(values, self._spellings[j], place)
+        if np.isinf(numbers).any():
+            raise place.infinite(int(np.isinf(numbers).argmax()))
+        return numbers

@@ -81,7 +81,7 @@ def read_idx_folder(folder: Path, request: Request, opened: ExitStack) -> Datase
     images = read("images")
     if images is None:
         example = f"{prefixes[0]}-images-idx3-ubyte"
-        raise ValueError(f"the folder has no images, no Parquet parts and no idx file like {example}")
+        raise ValueError(f"the folder has no images, no CSV or Parquet parts and no idx file like {example}")
     return _checked(images, read("labels"), request.flatten)
 
 

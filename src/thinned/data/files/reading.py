@@ -23,6 +23,7 @@ from thinned.data.files.delimited import open_delimited
 from thinned.data.files.header import is_made_up
 from thinned.data.files.images import Images, ImageShape, read_images
 from thinned.data.files.options import ReadOptions
+from thinned.data.files.parts import DELIMITED, PARQUET, find_parts, open_delimited_parts
 from thinned.data.files.sheet import BATCH_ROWS, Request, Sheet, Subset
 from thinned.data.files.source import Source, open_source
 from thinned.data.files.workbooks import open_workbook
@@ -55,7 +56,7 @@ def read_dataset(
     image_bits: int | None = None,
     flatten: bool = True,
 ) -> Dataset:
-    """Read a whole file, or a folder of Parquet parts, idx files or images.
+    """Read a whole file, or a folder of CSV or Parquet parts, idx files or images.
 
     Parameters
     ----------
@@ -212,10 +213,12 @@ def _opened(
     with _naming(path), ExitStack() as opened:
         content: Images | Dataset | Sheet
         obeyed: tuple[str, ...] = ()
-        if path.is_dir() and (parts := typed.find_parquet_parts(path)):
+        if path.is_dir() and (parts := find_parts(path, PARQUET, request.part)):
             content = typed.open_parquet_parts(path, parts)
         elif images := read_images(path, request.part, shape, bits):
             content = images
+        elif path.is_dir() and not any(path.glob("*idx*")) and (parts := find_parts(path, DELIMITED, request.part)):
+            content, obeyed = open_delimited_parts(path, parts, request, opened), _TABLES["delimited"][1]
         elif path.is_dir():
             content = matrices.read_idx_folder(path, request, opened)
         else:

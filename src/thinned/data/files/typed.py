@@ -25,16 +25,6 @@ def open_parquet(source: Source, _: Request) -> Sheet:
     return _sheet(file.schema_arrow, file.iter_batches(BATCH_ROWS))
 
 
-def find_parquet_parts(folder: Path) -> list[Path]:
-    """In the order of their numbers, without the hidden files that writers leave."""
-    parts = [
-        path
-        for path in folder.rglob("*.parquet")
-        if path.is_file() and not any(name.startswith((".", "_")) for name in path.relative_to(folder).parts)
-    ]
-    return sorted(parts, key=lambda path: re.sub(r"\d+", lambda number: number[0].zfill(20), str(path)))
-
-
 def open_parquet_parts(folder: Path, parts: list[Path]) -> Sheet:
     """Subfolders named like year=2024 give a column."""
     from pyarrow import dataset
