@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from thinned._support import spill
 from thinned._support.hashing import hash_rows
-from thinned._support.types import Matrix
+from thinned._support.types import Doubles, Matrix, RowNumbers
 from thinned.data import Encoder
 from thinned.engines import Examples
 from thinned.model.inputs import InputEncoder
@@ -30,6 +30,15 @@ class SourceColumn(NamedTuple):
 
     features: slice
     is_category: bool
+
+
+class _Repeats(NamedTuple):
+    """The rows that may be copies. The arrays hold only these, as a table may have very many others."""
+
+    rows: RowNumbers
+    groups: np.ndarray
+    sizes: np.ndarray  # of each one's group
+    log_chance: Doubles  # that its target would recur by chance
 
 
 def source_columns(encoder: InputEncoder) -> list[SourceColumn]:
@@ -50,52 +59,74 @@ def find_copies(data: Examples, columns: Sequence[SourceColumn]) -> Groups | Non
 
     `columns` may be empty where the inputs are so many that no row could recur by chance.
     """
-    inputs = _numbered(data.row_hashes)
-    n_rows = len(inputs)
+    n_rows, repeats = len(data), _find_repeats(data)
+    if repeats is None:
+        return None
+    rows, groups, sizes, log_chance = repeats
+    if columns:
+        log_chance = log_chance + _log_chance_of_inputs(data.X, columns, rows, sizes)
+        is_copy = n_rows * np.exp(log_chance) < 0.5  # the repeats that independent columns would give
+        rows, groups = rows[is_copy], groups[is_copy]
+    if not len(rows):
+        return None
+    _, firsts, places = np.unique(groups, return_index=True, return_inverse=True)
+    leaders = np.arange(n_rows)  # for each row, the first of its copies
+    leaders[rows] = rows[firsts[places]]
+    return (np.cumsum(leaders == np.arange(n_rows)) - 1)[leaders]
+
+
+def _find_repeats(data: Examples) -> _Repeats | None:
+    """None if there are none, or if the table as a whole looks like one that repeats rows by chance."""
+    inputs, n_rows = _numbered(data.row_hashes), len(data)
     if inputs.max() == n_rows - 1:
         return None
     answers = _numbered(hash_rows(data.targets))
-    groups = _numbered(inputs * n_rows + answers)
-    sizes = np.bincount(groups)[groups]
+    groups = _numbered(inputs * np.int64(n_rows) + answers)
+    sizes = _counted(groups)
     is_copy = (sizes > 1) & (sizes <= max(_LARGEST_GROUP * n_rows, 2))
     if not is_copy.any():
         return None
-    n_with_inputs = np.bincount(inputs)[inputs]
+    n_with_inputs = _counted(inputs)
     disagrees = sizes < n_with_inputs  # with another row that has the same inputs
     share_disagreeing = disagrees[n_with_inputs > 1].mean()
     times_copied = np.gcd.reduce(sizes)  # above 1 if, say, a whole file was appended to itself
     disagree_often = share_disagreeing > (0.2 if times_copied == 1 else 0.5)  # chance does that, and copying doesn't
     are_all_common = np.mean(n_with_inputs <= 4 * times_copied) < 0.05  # so new rows will have the same inputs again
     if share_disagreeing > 0.1 and answers.max() > max(groups.max() / 2, 20):
-        log_chance = _log_share_of_others(answers, sizes)  # noisy measurements, which hardly recur by chance
-    elif disagree_often or are_all_common:
+        rows = np.flatnonzero(is_copy)  # noisy measurements, which hardly recur by chance
+        return _Repeats(rows, groups[rows], sizes[rows], _log_share_of_others(answers, rows, sizes[rows]))
+    if disagree_often or are_all_common:
         return None
-    else:
-        is_copy, log_chance = is_copy & ~disagrees, np.zeros(n_rows)
-    if columns:
-        log_chance = log_chance + _log_chance_of_inputs(data.X, columns, sizes)
-        is_copy &= n_rows * np.exp(log_chance) < 0.5  # the repeats that independent columns would give
-    return _numbered(np.where(is_copy, groups, -1 - np.arange(n_rows))) if is_copy.any() else None
+    rows = np.flatnonzero(is_copy & ~disagrees)
+    return _Repeats(rows, groups[rows], sizes[rows], np.zeros(len(rows)))
 
 
-def _log_chance_of_inputs(X: Matrix, columns: Sequence[SourceColumn], sizes: Groups) -> NDArray[np.float64]:
-    """Of drawing each row's inputs again, if the columns were independent."""
-    hashes, total = spill.zeros((len(columns), len(sizes)), np.uint64), np.zeros(len(sizes))
-    for start in range(0, len(sizes), _ROWS_AT_ONCE):
-        part = X[(rows := slice(start, start + _ROWS_AT_ONCE))]
+def _log_chance_of_inputs(X: Matrix, columns: Sequence[SourceColumn], rows: RowNumbers, sizes: np.ndarray) -> Doubles:
+    """Of drawing the inputs of each of those rows again, if the columns were independent."""
+    hashes = spill.zeros((len(columns), X.shape[0]), np.uint64)
+    for start in range(0, X.shape[0], _ROWS_AT_ONCE):
+        part = X[(span := slice(start, start + _ROWS_AT_ONCE))]
         part = part if isinstance(part, np.ndarray) else part.tocsc()
-        hashes[:, rows] = [hash_rows(part[:, column.features]) for column in columns]
-    for values, (_, is_category) in zip(map(_numbered, hashes), columns, strict=True):
+        hashes[:, span] = [hash_rows(part[:, column.features]) for column in columns]
+    total = np.zeros(len(rows))
+    for values, column in zip(hashes, columns, strict=True):
         # A category is learnt only from its own rows, however few they are.
-        total += _log_share_of_others(values, 0 if is_category else sizes)
+        total += _log_share_of_others(values, rows, 0 if column.is_category else sizes)
     return total
 
 
-def _log_share_of_others(values: Groups, n_own: Groups | int) -> NDArray[np.float64]:
-    """The share of the rows that have each row's value, besides its own copies."""
-    return np.log((np.bincount(values)[values] - n_own + 0.01) / len(values))
+def _log_share_of_others(values: np.ndarray, rows: RowNumbers, n_own: np.ndarray | int) -> Doubles:
+    """For each of those rows, the share of all the rows that have its value, besides its own copies."""
+    own, wanted = pd.factorize(values[rows])
+    counts = np.bincount(pd.Index(wanted).get_indexer(values) + 1)[1:]
+    return np.log((counts[own] - n_own + 0.01) / len(values))
 
 
-def _numbered(keys: np.ndarray) -> Groups:
+def _numbered(keys: np.ndarray) -> np.ndarray:
     """Equal keys get equal numbers, which count up from 0 in order of first appearance."""
-    return pd.factorize(keys)[0].astype(np.int64)
+    return pd.factorize(keys)[0].astype(np.int32 if len(keys) < 2**31 else np.int64)
+
+
+def _counted(numbers: np.ndarray) -> np.ndarray:
+    """How many rows have each row's number."""
+    return np.bincount(numbers).astype(numbers.dtype)[numbers]
