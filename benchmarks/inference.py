@@ -1,4 +1,4 @@
-"""Prediction, Monte-Carlo samples, wide sparse and streamed training, and threads, each beside its fastest peer."""
+"""Prediction, Monte-Carlo samples, and wide sparse and streamed training, each beside its fastest peer."""
 
 import subprocess
 import sys
@@ -105,15 +105,6 @@ def streaming(X: np.ndarray, y: np.ndarray) -> None:
         report(f"`partial_fit`, {'-'.join(map(str, hidden))}, {n_rows:,} rows", ours, **{"scikit-learn": peer})
 
 
-def threads(X: np.ndarray, y: np.ndarray) -> None:
-    for hidden, n_rows in [((64, 64), 60_000), ((256, 256), 60_000), ((1024,) * 3, 30_000)]:
-        fit = {
-            n: partial(DropoutClassifier(hidden, **PLAIN, max_iter=1, n_jobs=n).fit, X[:n_rows], y[:n_rows])
-            for n in (1, 2)
-        }
-        report(f"an epoch on 2 threads, {'-'.join(map(str, hidden))}", fit[2], **{"1 thread": fit[1]})
-
-
 def whole_process(folder: Path) -> None:
     X, X_test, y, _ = split(folder, "credit-g", 0)
     encoder = make_column_transformer(
@@ -133,7 +124,7 @@ def whole_process(folder: Path) -> None:
 
 if __name__ == "__main__":
     parser = arguments(__doc__)
-    parser.add_argument("parts", nargs="*", default=["prediction", "text", "streaming", "threads", "process"])
+    parser.add_argument("parts", nargs="*", default=["prediction", "text", "streaming", "process"])
     options = parser.parse_args()
     warnings.filterwarnings("ignore", message="Stochastic Optimizer")
     images = mnist(options.data)
@@ -143,7 +134,6 @@ if __name__ == "__main__":
         "prediction": partial(prediction, *images),
         "text": partial(wide_text, options.data),
         "streaming": partial(streaming, *images),
-        "threads": partial(threads, *images),
         "process": partial(whole_process, options.data),
     }
     for part in options.parts:

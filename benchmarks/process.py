@@ -18,7 +18,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import psutil
+import pyarrow as pa
 from common import arguments, machine, mnist, peak_growth, print_header, print_row, race, seconds
+from pyarrow import csv
 
 from thinned import DropoutClassifier, load
 from thinned._support.files import read_container
@@ -44,6 +46,10 @@ def start_up(folder: Path, scratch: Path) -> Findings:
         "a process that fits: the first, a later one",
         f"{cold:.1f} s, {warm:.1f} s; compiles again: {'compiling' in fit()}",
     )
+    data, model = str(folder / "tabular" / "credit-g.csv"), str(scratch / "model")
+    python("-m", "thinned", "fit", data, "--target", "class", "-o", model)
+    predict = partial(python, "-m", "thinned", "predict", model, data, NUMBA_CACHE_DIR=str(scratch / "other"))
+    yield "`thinned predict`: the first, a later one", f"{seconds(predict):.1f} s, {seconds(predict):.1f} s"
 
 
 def cold_crowd(folder: Path, scratch: Path) -> Findings:
@@ -93,6 +99,33 @@ def million_rows(folder: Path, scratch: Path) -> Findings:
         "a million rows by 50 mixed columns",
         f"{peak / 1e9:.2f} GB in all; {times[1] / times[0]:.1f}× the time of 100,000",
     )
+
+
+def _write_table(path: Path, n_rows: int) -> None:
+    """30 columns of numbers and 10 of categories. One row in 500 is a copy."""
+    for start in range(0, n_rows, 250_000):
+        random, size = np.random.default_rng(start), 250_000
+        table = pd.DataFrame(random.normal(size=(size, 30)).round(3)).add_prefix("n")
+        for j in range(10):
+            table[f"c{j}"] = random.choice([f"kind {chr(97 + i % 26)}{i // 26}x" for i in range(3 + 3 * j * j)], size)
+        table["y"] = np.where(table.n0 * table.n1 + np.sin(2 * table.n2) + random.normal(0, 0.5, size) > 0, "yes", "no")
+        rows = pa.Table.from_pandas(table.iloc[np.arange(size) % (size - size // 500)], preserve_index=False)
+        with path.open("ab") as file:
+            csv.write_csv(rows, file, csv.WriteOptions(include_header=not start))
+
+
+def large_file(folder: Path, scratch: Path) -> Findings:
+    """A process's own memory leaves out the pages of its temporary files, which the system may take back."""
+    for n_rows in (10**6, 10**7):
+        _write_table(path := scratch / f"{n_rows}.csv", n_rows)
+        command = [sys.executable, "-m", "thinned", "fit", path, "--target", "y", "-q", "-o", scratch / "model"]
+        began, peak, child = time.perf_counter(), 0, subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        while child.poll() is None:
+            used = psutil.Process(child.pid).memory_info()
+            peak = max(peak, used.rss - used.shared)
+            time.sleep(0.02)
+        result = f"{time.perf_counter() - began:.0f} s, in {peak / 1e9:.2f} GB of its own memory"
+        yield f"`thinned fit` on a CSV file of {n_rows:,} rows by 40 columns", "failed" if child.returncode else result
 
 
 def steadiness(folder: Path, scratch: Path) -> Findings:
@@ -191,7 +224,7 @@ def leaks(folder: Path, scratch: Path) -> Findings:
 
 
 if __name__ == "__main__":
-    checks = (memory, start_up, cold_crowd, million_rows, steadiness, checkpoint_cost, kills, leaks)
+    checks = (memory, start_up, cold_crowd, million_rows, large_file, steadiness, checkpoint_cost, kills, leaks)
     parser = arguments(__doc__)
     parser.add_argument("checks", nargs="*", default=[check.__name__ for check in checks])
     options = parser.parse_args()

@@ -28,10 +28,12 @@ if __name__ == "__main__":
     parts = {
         "paper": ["training.py", "headline", *data],
         "large": ["training.py", "large", "dense", "--eager", *data],
+        "ordinary": ["training.py", "ordinary", "middle", "--eager", *data],
         "drawn": ["training.py", "drawn", "--eager", *data, *shapes],
         "one-core": drawn,
         "avx2": [*drawn, "--fp32"],
         "inference": ["inference.py", *data],
+        "threads": ["threads.py", *data],
         "reading": ["reading.py"],
         "layers": ["torch_dropout.py"],
         "convnet": ["convnet.py", *data],

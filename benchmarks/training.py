@@ -20,7 +20,12 @@ from scipy import sparse
 from thinned import DropoutClassifier
 
 Data = tuple[Any, np.ndarray]
+SOLVERS = ("sgd", "adam")
 PAPER = [Case(hidden, 0.5, 0.2, max_norm=2.0) for hidden in [(1024,) * 3, (2048,) * 3, (4096,) * 2]]
+ORDINARY = [
+    Case(hidden, 0.5, 0.2, solver=solver) for hidden in [(1024,) * 3, (2048,) * 3, (4096,) * 2] for solver in SOLVERS
+]
+MIDDLE = [Case((width, width), 0.4, solver="adam") for width in (500, 1000)]
 DENSE = [
     Case((1024, 1024), 0.0),
     Case((1024, 1024), 0.0, activation="logistic"),
@@ -40,6 +45,11 @@ def table(n_columns: int, seed: int, density: float = 1) -> Data:
     return sparse.csr_array(X) if density < 1 else X, (scores + random.normal(size=scores.shape)).argmax(axis=1)
 
 
+def half_zeros() -> Data:
+    X, y = table(500, seed=0)
+    return np.maximum(X, 0), y
+
+
 def drawn(seed: int, count: int, images: Data) -> Iterator[tuple[Case, Data]]:
     random = np.random.default_rng(seed)
 
@@ -48,7 +58,7 @@ def drawn(seed: int, count: int, images: Data) -> Iterator[tuple[Case, Data]]:
 
     for i in range(count):
         hidden = (between(50, 4096),) * int(random.integers(1, 4))
-        case = Case(hidden, round(random.uniform(0, 0.8), 1), 0.0, between(16, 1024), random.choice(["sgd", "adam"]))
+        case = Case(hidden, round(random.uniform(0, 0.8), 1), 0.0, between(16, 1024), random.choice(SOLVERS))
         if i % 3 == 0:
             yield case, table(between(10, 300), i)
         else:
@@ -117,6 +127,8 @@ def main(folder: Path, suites: list[str], seed: int, count: int, with_compiled: 
     cases = {
         "headline": [(PAPER[0], images)],
         "large": [(case, images) for case in PAPER[1:]],
+        "ordinary": [(case, images) for case in ORDINARY],
+        "middle": ((case, half_zeros()) for case in MIDDLE * 3),
         "dense": [(case, images) for case in DENSE],
         "drawn": drawn(seed, count, images),
     }
@@ -132,7 +144,7 @@ def main(folder: Path, suites: list[str], seed: int, count: int, with_compiled: 
 
 if __name__ == "__main__":
     parser = arguments(__doc__)
-    parser.add_argument("suites", nargs="*", default=["headline", "large", "dense", "drawn"])
+    parser.add_argument("suites", nargs="*", default=["headline", "large", "ordinary", "middle", "dense", "drawn"])
     parser.add_argument("--seed", type=int, default=0, help="of the drawn shapes")
     parser.add_argument("--count", type=int, default=10, help="of the drawn shapes")
     parser.add_argument("--eager", action="store_true", help="leave out torch.compile, which takes long to start")

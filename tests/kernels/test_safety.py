@@ -15,7 +15,7 @@ from tests.oracle import engine_run, make_examples, make_recipe
 from thinned import DropoutClassifier
 from thinned._support.threads import thread_count
 from thinned.engines import Examples
-from thinned.kernels import masks, program
+from thinned.kernels import masks, program, team
 from thinned.kernels.jit import kernel
 from thinned.kernels.losses import LOSSES
 from thinned.kernels.rows import CheckedRows
@@ -107,7 +107,7 @@ def test_an_error_in_one_thread_of_a_team_ends_the_call(monkeypatch, failing):
 
     def faulty(*arguments):
         if (threading.current_thread() is threading.main_thread()) == (failing == "caller"):
-            arguments[-1][0] += 1  # it takes a ticket, whose task the others would wait for
+            arguments[-1][team._QUEUES] += 1  # it takes a ticket, whose task the others would wait for
             raise ZeroDivisionError
         run(*arguments)
 

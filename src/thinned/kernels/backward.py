@@ -5,7 +5,7 @@ from thinned.kernels.gather import prefetch_group
 from thinned.kernels.jit import inline, routine, u64
 from thinned.kernels.layout import BLOCK, ROWS, Layer, Listing, Scratch, Units
 from thinned.kernels.optimizer import Update, prefetch_state, true_weights, update_by_lines, update_weights
-from thinned.kernels.vector import NARROW, Vector, folded_product, load, prefetch, store, totals, width, zeros
+from thinned.kernels.vector import NARROW, Vector, folded_product, load, prefetch_to_write, store, totals, width, zeros
 
 _AHEAD = 4  # rows to prefetch: without it, large nets train half as fast
 
@@ -90,11 +90,12 @@ def complete_deltas(units: Units, listing: Listing, scratch: Scratch) -> None:
     batch_size, group_size = listing.batch_size, listing.group_size
     if listing.is_dense:
         for example in range(batch_size):
+            prefetch_to_write(units.deltas, (example + 2 * _AHEAD, start), zeros(BLOCK))
             gradients = load(scratch.dense_gradients, (example, 0), zeros(BLOCK))
             store(units.deltas, (example, start), load(units.deltas, (example, start), gradients) * gradients)
         return
     for example in range(min(group_size, batch_size)):
-        prefetch(units.deltas, (example, start), zeros(BLOCK))
+        prefetch_to_write(units.deltas, (example, start), zeros(BLOCK))
     n_lists = 0
     for first in range(0, batch_size, group_size):
         for slot in range(listing.n_inputs):

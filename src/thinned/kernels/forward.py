@@ -4,7 +4,7 @@ from thinned.kernels.bits import ceil_div, count_bits, lowest_bit, union_of_rows
 from thinned.kernels.dense import add_product
 from thinned.kernels.jit import inline, routine, u64
 from thinned.kernels.layout import BLOCK, N_SAMPLED, ROWS, Entries, Layer, Words
-from thinned.kernels.vector import NARROW, Vector, load, prefetch, store, width, zeros
+from thinned.kernels.vector import NARROW, Vector, load, prefetch, prefetch_to_write, store, width, zeros
 
 _FEW = 8  # examples, which leave most rows of the weights unread
 _AHEAD = 8  # entries, whose rows of weights are fetched early
@@ -58,6 +58,8 @@ def multiply_survivors(layer: Layer, tile: int, examples: range, zero: Vector, p
                 prefetch(weights, (upcoming, 0), zero)
                 upcoming += 1
                 credit -= len(examples)
+            for row in range(n_rows if block == 0 else 0):
+                prefetch_to_write(sums, (example + 2 * ROWS + row, column), zero)
             if n_rows == ROWS:
                 for row in range(ROWS):
                     prefetch(inputs, (example + ROWS + row, start), zeros(BLOCK))

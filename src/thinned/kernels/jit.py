@@ -8,7 +8,7 @@ import contextlib
 import gc
 import logging
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from types import SimpleNamespace
 
 import numba
@@ -46,6 +46,11 @@ def slow_kernel(function: Callable[..., object]) -> Dispatcher:
     compiler = vars(dispatcher)["_compiler"]  # which is called only for what is not cached
     compiler.compile = _telling_the_user()(compiler.compile)
     return dispatcher
+
+
+def bound(dispatcher: Dispatcher, *arguments: object) -> Callable[[], None]:
+    """A call of a kernel on those arguments, which need not look at their types again."""
+    return partial(dispatcher.compile(tuple(map(numba.typeof, arguments))), *arguments)
 
 
 def routine(function: Callable[..., object]) -> Dispatcher:

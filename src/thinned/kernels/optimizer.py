@@ -7,7 +7,18 @@ import numpy as np
 from thinned._support.types import Floats
 from thinned.kernels.jit import f32, inline, routine
 from thinned.kernels.layout import BLOCK, Layer, Parameters, Rule, Scratch
-from thinned.kernels.vector import LINE, Vector, flush, load, multiply_add, prefetch_to_l1, shrink, sqrt, store, zeros
+from thinned.kernels.vector import (
+    LINE,
+    Vector,
+    flush,
+    load,
+    multiply_add,
+    prefetch_to_write,
+    shrink,
+    sqrt,
+    store,
+    zeros,
+)
 
 ADAM_EPSILON = 1e-8
 _PAIR = 2 * LINE  # lanes that are prefetched in one go
@@ -65,10 +76,10 @@ def prefetch_state(state: Parameters, start: Position, n_lanes: int, update: Upd
     """Start to fetch the weights and moments that an update of those lanes will read."""
     for lane in range(0, n_lanes, _PAIR):
         at = (start[0], start[1], start[2] + lane)
-        prefetch_to_l1(state.values, at, zeros(_PAIR))
-        prefetch_to_l1(state.velocity, at, zeros(_PAIR))
+        prefetch_to_write(state.values, at, zeros(_PAIR))
+        prefetch_to_write(state.velocity, at, zeros(_PAIR))
         if update.adam:
-            prefetch_to_l1(state.variance, at, zeros(_PAIR))
+            prefetch_to_write(state.variance, at, zeros(_PAIR))
 
 
 @inline

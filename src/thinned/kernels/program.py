@@ -13,7 +13,7 @@ from thinned.kernels.layout import BLOCK, Batch, Entries, Job, Layer, Rows, Rule
 from thinned.kernels.losses import compute_losses
 from thinned.kernels.records import Table, layer_at
 from thinned.kernels.tasks import backward, copy_outputs, finish, forward, is_wide
-from thinned.kernels.team import Counters, claim_task, report_done
+from thinned.kernels.team import Counters, claim_task, report_done, wait_for_phase
 from thinned.kernels.thin import copy_rows, list_entries, thin
 
 _INPUT, _FORWARD, _OUTPUT, _BACKWARD, _FINISH = range(5)
@@ -50,7 +50,7 @@ def _cut(kind: int, layer: Layer, level: int, depth: int, csr: bool, size: int, 
     input, output   the batch                         the examples
     forward         a wide tile, or all narrow ones   the examples
     backward        a run of blocks                   the tiles
-    finish          a layer                           the tiles
+    finish          a share of each layer's tiles     the layers
     """
     n_wanted = _TASKS_PER_THREAD * threads if threads > 1 else 1
     n_tiles = len(layer.weights.values)
@@ -63,14 +63,16 @@ def _cut(kind: int, layer: Layer, level: int, depth: int, csr: bool, size: int, 
         # Above the first layer, one task must sum an input's gradient over all the tiles.
         return n_chunks, 1 if level else min(n_tiles, ceil_div(n_wanted, n_chunks))
     if kind == _FINISH:
-        return depth, threads
+        return threads, depth
     if kind == _INPUT:
         return 1, 1 if csr else max(threads, ceil_div(size, 2 * _FEWEST_EXAMPLES))
     return 1, threads
 
 
 @slow_kernel
-def run(table: Table, arguments: _Tuples, learning: _Tuples | None, noise: Floats, counters: Counters) -> None:
+def run(
+    table: Table, arguments: _Tuples, learning: _Tuples | None, noise: Floats, member: int, counters: Counters
+) -> None:
     """Take this thread's share of a job. For each batch of its rows:
 
         values = noise × activation(values below @ weights + bias)      level by level: (examples, units)
@@ -85,7 +87,7 @@ def run(table: Table, arguments: _Tuples, learning: _Tuples | None, noise: Float
     entries, data, job = Entries(*arguments[0]), Rows(*arguments[1]), Job(*arguments[2])
     depth = len(table)
     training = learning is not None
-    first_task = 0  # of the current phase
+    n_earlier = 0  # tasks in each thread's queue, before the current phase
     for number in range(ceil_div(len(job.order), job.batch_size)):
         start = number * job.batch_size
         rows = job.order[start : start + job.batch_size]
@@ -96,10 +98,15 @@ def run(table: Table, arguments: _Tuples, learning: _Tuples | None, noise: Float
             layer = layer_at(table, level)
             csr = level == 0 and len(entries.starts) > 0  # the layer's inputs stay sparse, in `entries`
             n_chunks, n_parts = _cut(kind, layer, level, depth, csr, batch.size, job.n_threads)
+            length, n_done = ceil_div(n_chunks * n_parts, job.n_threads), 0
+            wait_for_phase(counters, n_earlier)
             while True:
-                task = claim_task(counters, first_task, first_task + n_chunks * n_parts)
+                task = claim_task(counters, member, n_earlier, length)
                 if task < 0:
                     break
+                n_done += 1
+                if task >= n_chunks * n_parts:  # it only evens out the queues
+                    continue
                 chunk, part = divmod(task, n_parts)
                 examples = _part(batch.size, n_parts, part)
                 if kind == _INPUT and csr:
@@ -122,7 +129,7 @@ def run(table: Table, arguments: _Tuples, learning: _Tuples | None, noise: Float
                     tiles = _part(len(layer.weights.values), n_parts, part)
                     backward(layer, csr, entries, rule, batch, blocks, tiles, scratch)
                 else:
-                    rule, scratch, finished = Rule(*learning[0]), Scratch(*learning[1]), layer_at(table, chunk)
-                    finish(finished, chunk, rule, batch, _part(len(finished.weights.values), n_parts, part), scratch)
-                report_done(counters)
-            first_task += n_chunks * n_parts
+                    rule, scratch, finished = Rule(*learning[0]), Scratch(*learning[1]), layer_at(table, part)
+                    finish(finished, part, rule, batch, _part(len(finished.weights.values), n_chunks, chunk), scratch)
+            report_done(counters, n_done)
+            n_earlier += length

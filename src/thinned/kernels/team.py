@@ -1,8 +1,9 @@
 """How threads share a run of steps.
 
-Every thread runs the same program, a sequence of phases made of tasks. Tasks are numbered through the
-whole run, and threads claim them in order. A task starts once all tasks of earlier phases are
-done. So a thread may join late, and which thread runs a task changes no result.
+Every thread runs the same program, a sequence of phases made of tasks. A phase's tasks are dealt into equal
+queues, one for each thread. So a thread gets the same weights in every step, and they stay in its core's cache. A
+thread whose queue is empty takes from the others'. A task starts once all tasks of earlier phases are done. So a
+thread may join late, and which thread runs a task changes no result.
 """
 
 import itertools
@@ -19,17 +20,18 @@ from thinned._support.threads import run_together
 from thinned.kernels.intrinsics import Call, llvm_code
 from thinned.kernels.jit import routine
 
-Counters = NDArray[np.int64]  # that a team shares: the next task, how many are done, and whether to give up
-_NEXT, _DONE, ABORTED = 0, 16, 32  # their positions, each in a cache line of its own
+Counters = NDArray[np.int64]  # that a team shares: how many tasks are done, whether to give up, and each queue's next
+_APART = 16  # so that each is in a cache line of its own
+_DONE, ABORTED, _QUEUES = 0, _APART, 2 * _APART
 _SPINS = 200_000  # about 0.1 ms: longer than most tasks, far shorter than a time slice
 
 _yield_core = types.ExternalFunction("SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32())
 
 
-@llvm_code(returns=types.void)
-def report_done(call: Call, counters: ir.Value) -> None:
-    """counters[_DONE] += 1, atomically."""
-    call.builder.atomic_rmw("add", call.address(0, [ir.IntType(64)(_DONE)]), ir.IntType(64)(1), "acq_rel")
+@llvm_code(returns=types.void, takes=[types.int64[::1], types.int64])
+def report_done(call: Call, counters: ir.Value, count: ir.Value) -> None:
+    """counters[_DONE] += count, atomically."""
+    call.builder.atomic_rmw("add", call.address(0, [ir.IntType(64)(_DONE)]), count, "acq_rel")
 
 
 @llvm_code(returns=types.int64)
@@ -46,27 +48,38 @@ def _advance_from(call: Call, counters: ir.Value, position: ir.Value, old: ir.Va
 
 
 @routine
-def claim_task(counters: Counters, first: int, stop: int) -> int:
-    """task - first, for the next free task with first ≤ task < stop; -1 once all are taken, or the run is aborted.
+def wait_for_phase(counters: Counters, n_earlier: int) -> None:
+    """Until that many tasks of each queue are done, or the run is aborted.
 
-    It waits until all tasks before `first` are done. A thread holds no task while it waits: if it loses its core
-    meanwhile, the others go on without it.
+    A thread holds no task while it waits: if it loses its core meanwhile, the others go on without it.
     """
     spins = 0
-    while not _read(counters, ABORTED):
-        task = _read(counters, _NEXT)
-        if task >= stop:
-            break
-        if _read(counters, _DONE) >= first and _advance_from(counters, _NEXT, task):
-            return task - first
+    while _read(counters, _DONE) < n_earlier * (len(counters) - _QUEUES) // _APART and not _read(counters, ABORTED):
         spins += 1
         if spins > _SPINS:
             _yield_core()
+
+
+@routine
+def claim_task(counters: Counters, member: int, n_earlier: int, length: int) -> int:
+    """The number of a free task within its phase, from the member's own queue if it can. -1 if there is none.
+
+    Each queue has `length` tasks in this phase, and had `n_earlier` in those before.
+    """
+    n_queues = (len(counters) - _QUEUES) // _APART
+    for offset in range(n_queues):
+        queue = (member + offset) % n_queues
+        while not _read(counters, ABORTED):
+            position = _read(counters, _QUEUES + queue * _APART)
+            if position >= n_earlier + length:
+                break
+            if _advance_from(counters, _QUEUES + queue * _APART, position):
+                return queue * length + position - n_earlier
     return -1
 
 
-def new_counters() -> Counters:
-    return np.zeros(ABORTED + 16, np.int64)
+def new_counters(n_queues: int) -> Counters:
+    return np.zeros(_QUEUES + n_queues * _APART, np.int64)
 
 
 def run_team(n_threads: int, work: Callable[[Counters, int], None]) -> None:
@@ -74,7 +87,7 @@ def run_team(n_threads: int, work: Callable[[Counters, int], None]) -> None:
 
     The threads end with the call, which leaves nothing behind for a fork to break.
     """
-    counters = new_counters()
+    counters = new_counters(n_threads)
     if n_threads == 1:
         work(counters, 0)
         return

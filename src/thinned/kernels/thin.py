@@ -6,7 +6,7 @@ from thinned.kernels.bits import first_bits
 from thinned.kernels.jit import inline, routine, u64
 from thinned.kernels.layout import BLOCK, PREDICT, TRAIN, Batch, Entries, Rows, Units
 from thinned.kernels.masks import example_key, fill_noise, noise_factor
-from thinned.kernels.vector import Vector, first_lanes, load, nonzero_bits, prefetch, store, zeros
+from thinned.kernels.vector import Vector, first_lanes, load, nonzero_bits, prefetch, prefetch_to_write, store, zeros
 
 _AHEAD = 2  # rows to prefetch, as shuffled ones come from all over the memory
 
@@ -51,7 +51,7 @@ def thin(units: Units, batch: Batch, examples: range, blocks: range, factors: Fl
             store(units.values, (example, start), value * noise)
             survivors = nonzero_bits(value * noise)
             if batch.mode == TRAIN and units.level > 0:
-                prefetch(units.deltas, (example + 2 * _AHEAD, start), slope)
+                prefetch_to_write(units.deltas, (example + 2 * _AHEAD, start), slope)
                 store(units.deltas, (example, start), slope * noise)
                 survivors |= nonzero_bits(slope * noise)  # tanh(0) is zero, yet passes a gradient
             units.survivors[block, example] = survivors & first_bits(units.size - start)
@@ -64,6 +64,8 @@ def copy_rows(data: Rows, rows: RowNumbers, examples: range, units: Units) -> No
     for example in examples:
         row = rows[example]
         values = units.values[example]
+        for start in range(0, units.size, BLOCK):
+            prefetch_to_write(units.values, (example + 1, start), zeros(BLOCK))
         if len(data.indptr):
             for unit in range(len(values)):
                 values[unit] = 0

@@ -260,7 +260,7 @@ def store(call: Call, array: ir.Value, index: ir.Value, vector: ir.Value) -> Non
     write_lanes(call, 0, _index(call), vector)
 
 
-def _prefetcher(locality: int) -> Callable[..., None]:
+def _prefetcher(locality: int, to_write: bool = False) -> Callable[..., None]:
     @llvm_code(returns=types.void)
     def prefetch(call: Call, array: ir.Value, index: ir.Value, like: ir.Value) -> None:
         start = call.builder.bitcast(call.address(0, _index(call)), cgutils.voidptr_t)
@@ -268,10 +268,12 @@ def _prefetcher(locality: int) -> Callable[..., None]:
         function = cgutils.get_or_insert_function(call.builder.module, hint, "llvm.prefetch.p0")
         for lane in range(0, like.type.count, LINE):
             line = call.builder.gep(start, [_i32(4 * lane)])
-            call.builder.call(function, [line, _i32(0), _i32(locality), _i32(1)])  # 0: for reading; 1: data, not code
+            call.builder.call(function, [line, _i32(int(to_write)), _i32(locality), _i32(1)])  # 1: data, not code
 
     return prefetch
 
 
-# These start to fetch what `load` would read, into the L2 cache or into L1. They are mere hints, so any index is safe.
-prefetch, prefetch_to_l1 = _prefetcher(2), _prefetcher(3)
+# This starts to fetch what `load` would read, into the L2 cache. It is a mere hint, so any index is safe.
+prefetch = _prefetcher(2)
+# Into L1. It also takes the lines away from any other core that has read them, which a store would have to wait for.
+prefetch_to_write = _prefetcher(3, to_write=True)

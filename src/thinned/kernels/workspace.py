@@ -1,6 +1,7 @@
 """The buffers for passing batches through a net, and the one place from which the kernel is called."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,12 +10,13 @@ import numpy as np
 from thinned._support.types import Doubles, Floats, RowNumbers
 from thinned.kernels import program
 from thinned.kernels.activations import ACTIVATIONS
+from thinned.kernels.jit import bound
 from thinned.kernels.layout import BLOCK, PREDICT, ROWS, SAMPLE, TRAIN, Entries, Job, Layer, Rule, Scratch, Units
 from thinned.kernels.losses import LOSSES, TAKE_LABELS
 from thinned.kernels.masks import drop_threshold, noise_gain
 from thinned.kernels.records import tabulate
 from thinned.kernels.rows import CheckedRows
-from thinned.kernels.team import Counters, run_team
+from thinned.kernels.team import Counters, new_counters, run_team
 from thinned.kernels.tiles import Tiles, aligned_zeros, ceil_div
 from thinned.kernels.vector import LINE, WIDE
 
@@ -153,6 +155,28 @@ class Workspace:
             self._run(data, None, job)
         return results
 
+    def outputs_of_row(self, X: np.ndarray) -> Floats:
+        """The same for a dense X of one row, with dropout off. Making the kernel's arguments would take longer."""
+        row, results, counters, run = self._for_one_row
+        if X.shape != row.shape:
+            return self.outputs(CheckedRows(X))
+        row[...] = X
+        counters.fill(0)
+        run()
+        return results.copy()
+
+    @cached_property
+    def _for_one_row(self) -> tuple[Floats, Floats, Counters, Callable[[], None]]:
+        row, results = (
+            np.zeros((1, units.size), np.float32) for units in (self._layers[0].below, self._layers[-1].above)
+        )
+        job = Job(PREDICT, np.zeros(1, np.int64), _PREDICTION_BATCH, np.uint64(0), 0, 0, _NO_RATES, results, 1)
+        shared, counters = (tuple(_NO_ENTRIES), tuple(CheckedRows(row).arrays), tuple(job)), new_counters(1)
+        return row, results, counters, bound(program.run, self._table, shared, None, self._new_noise(), 0, counters)
+
+    def _new_noise(self) -> Floats:
+        return aligned_zeros(max(layer.below.size for layer in self._layers) + BLOCK)
+
     def train(
         self,
         data: CheckedRows,
@@ -199,13 +223,13 @@ class Workspace:
         n_useful = work * min(1 / _WORK_PER_BATCH, ceil_div(len(job.order), job.batch_size) / _WORK_PER_START)
         n_threads = max(1, min(job.n_threads, int(n_useful)))
         while len(self._noise) < n_threads:
-            self._noise.append(aligned_zeros(max(layer.below.size for layer in self._layers) + BLOCK))
+            self._noise.append(self._new_noise())
         while rule and len(self._scratch) < n_threads:
             self._scratch.append(_scratch(self._batch_size))
         arguments = (tuple(entries), tuple(data.arrays), tuple(job._replace(n_threads=n_threads)))
 
         def take_share(counters: Counters, member: int) -> None:
             learning = None if rule is None else (tuple(rule), tuple(self._scratch[member]))
-            program.run(self._table, arguments, learning, self._noise[member], counters)
+            program.run(self._table, arguments, learning, self._noise[member], member, counters)
 
         run_team(n_threads, take_share)

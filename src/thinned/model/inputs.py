@@ -59,6 +59,12 @@ def _check_finite(X: Any, names: tuple[str, ...] | None) -> None:
         )
 
 
+def _is_ready(X: Any, shape: tuple[int, ...]) -> bool:
+    """Whether a net can take X as it is. For one row, the usual checks take as long as the net."""
+    is_plain = type(X) is np.ndarray and X.dtype == np.float32 and X.flags.c_contiguous
+    return is_plain and X.shape[1:] == shape and len(X) > 0 and all_finite(X)
+
+
 @dataclass(frozen=True, eq=False)
 class ArrayEncoder:
     """Numbers of any shape: as they are or, given a scale, standardised for each place on one axis."""
@@ -92,6 +98,8 @@ class ArrayEncoder:
         return self.shape
 
     def transform(self, X: Any) -> Matrix:
+        if self.scale is None and not self.id_type and _is_ready(X, self.shape):
+            return X
         X = as_rows(X)
         if (names := column_names(X)) is not None and len(self.shape) == 1:
             used = range(self.n_features)

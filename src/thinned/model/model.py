@@ -108,6 +108,8 @@ class Model:
     def predict(self, X: Matrix, n_jobs: int | None = None) -> Doubles:
         """The networks' average, with dropout off."""
         n_threads = self._n_threads(X, n_jobs)
+        if len(self.networks) == 1:
+            return self.targets.predictions(self.networks[0].outputs(X, n_threads))
         return self.average(map(self.targets.predictions, outputs_of_all(self.networks, X, n_threads)))
 
     def samples(self, X: Matrix, n_samples: int, seed: int, n_jobs: int | None = None) -> Iterator[Doubles]:

@@ -20,6 +20,7 @@ _MOST_SHARED = 2**23  # sums to keep between samples
 _WORK_PER_TASK, _WORK_PER_ROW = 2**26, 2**15  # in weights × rows; a row costs something even in the smallest net
 _WORK_TO_SHARE = 8 * _WORK_PER_TASK  # a few milliseconds, which waking another core can take
 _ROWS_PER_TASK = 512
+_ALL_LAYERS = slice(0, None)
 
 
 class Net(Protocol):
@@ -112,12 +113,17 @@ class Network:
 
     def outputs(self, X: Matrix, n_threads: int = 1) -> Floats:
         """The last layer's sums for encoded X, with dropout off."""
-        (outputs,) = self._passes(CheckedRows(X), n_threads, [None])
+        if _is_one_dense_row(X) and has_kernel(self.activation):
+            idle, workspace = self._take_workspace(_ALL_LAYERS)
+            outputs = workspace.outputs_of_row(X)
+            idle.append(workspace)
+        else:
+            (outputs,) = self._passes(CheckedRows(X), n_threads, [None])
         return outputs
 
     def samples(self, X: Matrix, seeds: Iterable[int], n_threads: int = 1) -> Iterator[Floats]:
         """The last layer's sums for encoded X, from one thinned net per seed."""
-        data, span = CheckedRows(X), slice(0, None)
+        data, span = CheckedRows(X), _ALL_LAYERS
         is_shared = not self.rates[0] and len(self.weights) > 1 and has_kernel(self.activation)
         if is_shared and data.n_rows * self.sizes[1] <= _MOST_SHARED:  # all samples have the same first sums
             data, span = CheckedRows(*self._passes(data, n_threads, [None], slice(0, 1))), slice(1, None)
@@ -175,7 +181,7 @@ class Network:
         return replace(self.layers(slice(1)), activation="identity"), self.layers(slice(1, None))
 
     def _passes(
-        self, data: CheckedRows, n_threads: int, seeds: Iterable[int | None], span: slice = slice(0, None)
+        self, data: CheckedRows, n_threads: int, seeds: Iterable[int | None], span: slice = _ALL_LAYERS
     ) -> Iterator[Floats]:
         """Where a few seeds give enough to do, each thread takes rows of its own, and so meets no barriers."""
         if n_threads == 1:
@@ -197,27 +203,35 @@ class Network:
         data: CheckedRows,
         n_threads: int,
         seed: int | None,
-        span: slice = slice(0, None),
+        span: slice = _ALL_LAYERS,
         rows: RowNumbers | None = None,
     ) -> Floats:
         if not has_kernel(self.activation) and len(self.weights) > 1:  # then go layer by layer
             first, rest = self._first_and_rest
             hidden = CheckedRows(ACTIVATIONS[self.activation].numpy(first._pass(data, n_threads, seed, rows=rows)))
             return rest._pass(hidden, n_threads, None if seed is None else derive_seed(seed, "above"))
-        idle = self._idle.setdefault((span.start, span.stop), [])
-        try:
-            workspace = idle.pop()  # concurrent callers each get their own
-        except IndexError:
-            noise = [Noise(rate, self.noise == "gaussian") for rate in self.rates[span]]
-            workspace = Workspace(self._tiles[span], self.activation, noise, first_level=span.start)
+        idle, workspace = self._take_workspace(span)
         outputs = workspace.outputs(data, rows, n_threads, seed)
         idle.append(workspace)
         return outputs
 
+    def _take_workspace(self, span: slice) -> tuple[list[Workspace], Workspace]:
+        """Concurrent callers each get their own. Also gives the list to put it back in."""
+        idle = self._idle.setdefault((span.start, span.stop), [])
+        try:
+            return idle, idle.pop()
+        except IndexError:
+            noise = [Noise(rate, self.noise == "gaussian") for rate in self.rates[span]]
+            return idle, Workspace(self._tiles[span], self.activation, noise, first_level=span.start)
+
+
+def _is_one_dense_row(X: Matrix) -> bool:
+    return isinstance(X, np.ndarray) and len(X) == 1
+
 
 def outputs_of_all(nets: Sequence[Net], X: Matrix, n_threads: int) -> Iterator[Floats]:
     """Each net's `outputs`. Fully connected nets share one check of X."""
-    if not isinstance(nets[0], Network):
+    if not isinstance(nets[0], Network) or _is_one_dense_row(X):
         return (net.outputs(X, n_threads) for net in nets)
     data = CheckedRows(X)
     return (next(cast(Network, net)._passes(data, n_threads, [None])) for net in nets)

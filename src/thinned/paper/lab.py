@@ -26,6 +26,10 @@ class Lab:
     log: Callable[[str], None]
     seconds: list[float | None] = field(default_factory=list)  # of each fit; None for one that went on from a stop
 
+    @property
+    def device(self) -> str:
+        return self.settings.get("device", "cpu")
+
     def by_scale[T](self, quick: T, laptop: T, full: T) -> T:
         return {"quick": quick, "laptop": laptop, "full": full}[self.scale]
 

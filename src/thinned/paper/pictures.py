@@ -55,4 +55,7 @@ def read_imagenet(lab: Lab, side: int) -> tuple[Split, bool]:
     """Also whether it is Tiny ImageNet, whose images keep their own side."""
     with opened("imagenet", lab.data, lab.log) as folder:
         is_tiny = (folder / "val" / "val_annotations.txt").exists()
-        return lab.sized(_read(folder, image_shape=None if is_tiny else (3, side, side))), is_tiny
+        split = lab.sized(_read(folder, image_shape=None if is_tiny else (3, side, side)))
+    if is_tiny and lab.device != "cpu":  # decoded once, or the GPU would wait for it in every epoch
+        split = split._replace(X=split.X[:], X_test=split.X_test[:])
+    return split, is_tiny

@@ -16,12 +16,12 @@ def mnist(lab: Lab) -> Outcome:
     narrow, deep = widths(lab, 800, 800), widths(lab, 1024, 1024, 1024)
     logistic: SettingValues = {"activation": "logistic"}  # with Adam, since such units barely move under SGD
     rows = [
-        Row(f"plain, {named(narrow)} logistic", 1.60, adam(narrow, 0.002) | logistic | epochs(lab, 15)),
-        Row(f"dropout, {named(deep)} logistic", 1.35, adam(deep, 0.002) | logistic | DROPOUT | epochs(lab, 20)),
-        Row(f"dropout, {named(deep)} ReLU", 1.25, sgd(deep, 0.05) | DROPOUT | epochs(lab, 30)),
+        Row(f"plain, {named(narrow)} logistic", 1.60, adam(narrow, 0.004) | logistic | epochs(lab, 30)),
+        Row(f"dropout, {named(deep)} logistic", 1.35, adam(deep, 0.002) | logistic | DROPOUT | epochs(lab, 80)),
+        Row(f"dropout, {named(deep)} ReLU", 1.25, sgd(deep, 0.05) | DROPOUT | epochs(lab, 60)),
     ]
     for depth, width, paper, n_epochs, n_seeds in (
-        (3, 1024, 1.06, 100, 3),
+        (3, 1024, 1.06, 250, 1),
         (3, 2048, 1.04, 15, 1),
         (2, 4096, 1.01, 10, 1),
         (2, 8192, 0.95, 4, 1),
@@ -35,33 +35,34 @@ def mnist(lab: Lab) -> Outcome:
 def regularizers(lab: Lab) -> Outcome:
     sizes = widths(lab, 1024, 1024, 2048)
     net = sgd(sizes, 0.05) | epochs(lab, 50)
+    thinned = sgd(sizes) | DROPOUT
     l2 = {"l2": 2e-5}
     rows = [
         Row("L2", 1.62, net | l2),
         Row("L2 + L1", 1.60, net | l2 | {"l1": 1e-6}),
         Row("max-norm", 1.35, net | MAX_NORM),
-        Row("dropout + L2", 1.25, net | DROPOUT | l2),
-        Row("dropout + max-norm", 1.05, net | DROPOUT | MAX_NORM),
+        Row("dropout + L2", 1.25, thinned | l2 | epochs(lab, 80)),
+        Row("dropout + max-norm", 1.05, thinned | MAX_NORM | epochs(lab, 200)),
     ]
     return table(lab, pictures.read_mnist(lab), rows, f"{named(sizes)} ReLUs.")
 
 
 def noise(lab: Lab) -> Outcome:
     sizes = widths(lab, 1024, 1024)
-    net = sgd(sizes) | DROPOUT | MAX_NORM | epochs(lab, 40)
+    net = sgd(sizes) | DROPOUT | MAX_NORM | epochs(lab, 150)
     rows = [Row("Bernoulli", 1.08, net), Row("Gaussian", 0.95, net | {"noise": "gaussian"})]
     return table(lab, pictures.read_mnist(lab), rows, f"{named(sizes)} ReLUs with max-norm.")
 
 
 def pretraining(lab: Lab) -> Outcome:
     split, sizes = pictures.read_mnist(lab), widths(lab, 1024, 1024)
-    denoising = adam(sizes) | {"input_dropout": 0.5, "schedule": "cosine"} | epochs(lab, 6, 200)
+    denoising = adam(sizes) | {"input_dropout": 0.5, "dropout": 0.2} | epochs(lab, 10, 200)
     start = Trial("autoencoder", denoising, split, is_autoencoder=True)
-    net = sgd(sizes, 0.05) | epochs(lab, 25)
+    thinned = sgd(sizes, 0.05) | DROPOUT | epochs(lab, 50)
     rows = [
-        Row("pretrained, plain fine-tuning", 1.18, net, pretraining=start),
-        Row("pretrained, dropout fine-tuning", 0.92, net | DROPOUT, pretraining=start),
-        Row("random start, dropout", None, net | DROPOUT),
+        Row("pretrained, plain fine-tuning", 1.18, sgd(sizes, 0.03) | epochs(lab, 20), pretraining=start),
+        Row("pretrained, dropout fine-tuning", 0.92, thinned, pretraining=start),
+        Row("random start, dropout", None, thinned),
     ]
     note = f"{named(sizes)} ReLUs from a denoising autoencoder ({denoising['max_iter']} epochs a stage)."
     return table(lab, split, rows, note, "The paper started from a deep belief net.")

@@ -14,7 +14,8 @@ from numba.core.dispatcher import Dispatcher
 
 from thinned.kernels.intrinsics import Call, llvm_code
 from thinned.kernels.jit import inline, routine, slow_kernel
-from thinned.kernels.team import ABORTED, Counters, claim_task, new_counters, report_done
+from thinned.kernels.optimizer import ZERO
+from thinned.kernels.team import ABORTED, Counters, claim_task, new_counters, report_done, wait_for_phase
 
 # void GOMP_parallel(void (*work)(void *), void *data, unsigned n_threads, unsigned flags)
 _GOMP_PARALLEL = ctypes.cast(getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", 0), ctypes.c_void_p).value or 0
@@ -56,7 +57,7 @@ def parallel(work: Callable[..., None]) -> Callable[..., None]:
     launcher = slow_kernel(launch)
 
     def run(n_threads: int, *arguments: object) -> None:
-        counters = new_counters()
+        counters = new_counters(n_queues=1)
         launcher(counters, arguments, n_threads, _GOMP_PARALLEL)
         if counters[ABORTED]:
             raise IndexError(f"the kernel {work.__name__} went out of bounds")
@@ -90,8 +91,9 @@ def _thread_entry(call: Call, work: Dispatcher, shared_type: ir.Type) -> ir.Func
 @inline
 def tasks(counters: Counters, count: int, n_earlier: int = 0) -> Iterator[int]:
     """This thread's share of `count` tasks. They begin once the `n_earlier` tasks of the phases before are done."""
-    task = claim_task(counters, n_earlier, n_earlier + count)
+    wait_for_phase(counters, n_earlier)
+    task = claim_task(counters, ZERO, n_earlier, count)
     while task >= 0:
         yield task
-        report_done(counters)
-        task = claim_task(counters, n_earlier, n_earlier + count)
+        report_done(counters, 1)
+        task = claim_task(counters, ZERO, n_earlier, count)
