@@ -271,3 +271,10 @@ def test_an_option_that_the_format_cannot_obey_is_reported():
 def test_the_notes_on_a_wide_table_are_not_copied_for_each_column():
     X = read(";".join(f"c{j}" for j in range(50)) + "\n" + (";".join(["1,5"] * 50) + "\n") * 3).X
     assert X["c1"].attrs["thinned"] is X.attrs["thinned"]
+
+
+def test_tabs_between_numbers_win_over_the_spaces_within_a_text(tmp_path):
+    rows = [f"{i}\t{i / 4}\t{-i}\t{i % 3}\t7.5\t1\t2\t{i * i}\tNEAR BAY" for i in range(30)]
+    (tmp_path / "t.csv").write_text("\n".join(["a\tb\tc\td\te\tf\tg\ty\tplace", *rows]))
+    X, y, _ = read_dataset(tmp_path / "t.csv", "y")
+    assert X.place.tolist() == ["NEAR BAY"] * 30 and y.tolist() == [i * i for i in range(30)]

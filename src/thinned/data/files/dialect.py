@@ -140,10 +140,19 @@ def find_dialect(lines: list[str], request: Request) -> Dialect:
     if request.options.separator:
         dialect, records = tried(request.options.separator)
     else:
-        trials = [tried(separator) for separator in (UNSPLIT, *_SEPARATORS, SPACES)]
+        separators = [UNSPLIT, *_SEPARATORS, *([SPACES] if _may_be_spaced(text) else [])]
+        trials = [*map(tried, separators)]
         dialect, records = max(trials, key=lambda trial: _merit(trial[0], trial[1], request.keys))
     is_regular = not dialect.is_padded and all(record.is_regular for record in records)
     return dialect._replace(is_regular=is_regular, quotes_words=_quotes_words(text))
+
+
+def _may_be_spaced(text: str) -> bool:
+    """Not so if tabs stand between all the numbers, and spaces only within texts."""
+    lines = [line for line in text.splitlines() if line.strip()]
+    is_tabbed = sum("\t" in line.strip() for line in lines) > len(lines) / 2
+    has_spaced_numbers = re.search(r"(?<!\S)[-+.\d]+ +[-+.\d]+(?!\S)", text)
+    return not (is_tabbed and re.search(r"\S +\S", text)) or bool(has_spaced_numbers)
 
 
 def _usual_width(records: list[Record]) -> int:
