@@ -57,7 +57,7 @@ class DiskCache(NullCache):
 
     def _paths(self, signature: Signature, codegen: Codegen) -> list[Path]:
         sources = _source_digest(self._function.__globals__["__package__"])
-        settings = (numba.__version__, sys.version, numba.config.BOUNDSCHECK, codegen.magic_tuple())
+        settings = (numba.__version__, sys.version, numba.config.BOUNDSCHECK, numba.config.OPT, codegen.magic_tuple())
         variant = hashlib.sha256(repr((str(signature), sources, settings)).encode()).hexdigest()[:24]
         return [folder / f"{self._function.__name__}-{variant}.nbc" for folder in _folders()]
 

@@ -9,7 +9,7 @@ import pandas as pd
 from thinned import DropoutClassifier
 from thinned._support.types import Json, SettingValues
 from thinned.paper.lab import Lab
-from thinned.paper.outcome import Outcome, gain, mean
+from thinned.paper.outcome import Outcome, gains_of_last, mean
 from thinned.paper.pictures import read_mnist
 from thinned.paper.recipes import epochs, named, sgd, widths
 from thinned.paper.table import measure_seeds
@@ -53,11 +53,12 @@ def _with_dropout(lab: Lab, penalty: str, strengths: Sequence[float], effect: st
     has_dropout, has_penalty = np.transpose(cells) > 0
     best = grid["error"].groupby([has_dropout, has_penalty]).idxmin().tolist()
     found = measure_seeds(lab, [trial(rate, strength, split) for rate, strength in best], [n_seeds] * len(best))
+    names = ("none", penalty, "dropout", "both")
     rows = [
         {"regulariser": name, "rate": rate, penalty: strength, "test error": mean(runs, "error")}
-        | {"gain of both": gain(runs, found[-1]) if runs is not found[-1] else None}
+        | {"gain of both": gain}
         | {measure: mean(runs, measure) for measure in (effect, "co-adaptation")}
-        for name, (rate, strength), runs in zip(("none", penalty, "dropout", "both"), best, found, strict=True)
+        for name, (rate, strength), runs, gain in zip(names, best, found, gains_of_last(found), strict=True)
     ]
     figure, panels = plots.panels(3, size=(3.8, 3))
     for axes, measure in zip(panels, ("error", effect, "co-adaptation"), strict=True):

@@ -40,3 +40,8 @@ def gain(before: Sequence[Json], after: Sequence[Json]) -> str:
     samples = [falls, *([run["error"] for run in runs] for runs in (before, after))]
     variance = sum(np.var(sample, ddof=1) / len(sample) for sample in samples if len(sample) > 1)
     return f"{mean(before, 'error') - mean(after, 'error'):.2f} ± {np.sqrt(variance):.2f}"
+
+
+def gains_of_last(nets: Sequence[Sequence[Json]]) -> list[str | None]:
+    """Over each of the others."""
+    return [*(gain(runs, nets[-1]) for runs in nets[:-1]), None]

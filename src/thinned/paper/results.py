@@ -20,15 +20,16 @@ def mnist(lab: Lab) -> Outcome:
         Row(f"dropout, {named(deep)} logistic", 1.35, adam(deep, 0.002) | logistic | DROPOUT | epochs(lab, 80)),
         Row(f"dropout, {named(deep)} ReLU", 1.25, sgd(deep, 0.05) | DROPOUT | epochs(lab, 60)),
     ]
-    for depth, width, paper, n_epochs, n_seeds in (
-        (3, 1024, 1.06, 250, 1),
-        (3, 2048, 1.04, 15, 1),
-        (2, 4096, 1.01, 10, 1),
-        (2, 8192, 0.95, 4, 1),
+    bounded: SettingValues = {"max_norm": 1.0, "batch_size": 256}
+    for depth, width, paper, n_epochs in (
+        (3, 1024, 1.06, 100),
+        (3, 2048, 1.04, 70),
+        (2, 4096, 1.01, 60),
+        (2, 8192, 0.95, 50),
     ):
         sizes = widths(lab, width) * depth
-        net = sgd(sizes) | DROPOUT | MAX_NORM | epochs(lab, n_epochs)
-        rows.append(Row(f"+ max-norm, {named(sizes)}", paper, net, n_seeds))
+        net = sgd(sizes, 0.08) | DROPOUT | bounded | epochs(lab, n_epochs)
+        rows.append(Row(f"+ max-norm, {named(sizes)}", paper, net))
     return table(lab, pictures.read_mnist(lab), rows, "")
 
 

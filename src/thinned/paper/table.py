@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from thinned._support.types import Json, SettingValues
 from thinned.paper.lab import Lab
-from thinned.paper.outcome import Outcome, gain, mean
+from thinned.paper.outcome import Outcome, gains_of_last, mean
 from thinned.paper.trial import Split, Trial
 
 
@@ -38,12 +38,12 @@ def table(
     trials = [Trial(row.label, row.parameters, split, pretraining=row.pretraining) for row in rows]
     found = measure_seeds(lab, trials, [row.seeds for row in rows])
     records: list[Json] = []
-    for row, runs in zip(rows, found, strict=True):
+    for row, runs, gain in zip(rows, found, gains_of_last(found), strict=True):
         record = {"net": row.label, "paper": row.paper, "ours": mean(runs, "error")}
         if has_top5:
             record["ours, top-5"] = mean(runs, "top5_error")
         if has_twin:
-            record["last row's gain"] = gain(runs, found[-1]) if runs is not found[-1] else None
+            record["last row's gain"] = gain
         record |= {"training": round(mean(runs, "train_error"), 2), "epochs": row.parameters["max_iter"]}
         if len(runs) > 1:
             record["seeds"] = ", ".join(f"{run['error']:.2f}" for run in runs)

@@ -8,6 +8,7 @@ import numpy as np
 
 from thinned import DenoisingAutoencoder, DropoutClassifier
 from thinned._support.types import Json, Matrix, SettingValues
+from thinned.report import scores
 
 N_PARTS = 20  # of the test rows, for a standard error
 _PLAIN: SettingValues = {
@@ -33,12 +34,11 @@ class Split(NamedTuple):
 
 def errors(model: DropoutClassifier, split: Split) -> Json:
     """In per cent. Each of the "parts" is a run of test rows, so that like neighbours do not count as independent."""
-    ranked = model.classes_[np.argsort(-model.predict_proba(split.X_test), axis=1)[:, :5]]
-    is_right = ranked == np.asarray(split.y_test)[:, None]
-    parts = np.array_split(~is_right[:, 0], min(N_PARTS, len(is_right)))
+    is_wrong = model.predict(split.X_test) != np.asarray(split.y_test)
+    parts = np.array_split(is_wrong, min(N_PARTS, len(is_wrong)))
     return {
-        "error": 100 * float(1 - is_right[:, 0].mean()),
-        "top5_error": 100 * float(1 - is_right.any(axis=1).mean()),
+        "error": 100 * float(is_wrong.mean()),
+        "top5_error": 100 * scores(model, split.X_test, split.y_test).get("top5_error", 0.0),
         "train_error": 100 * float(model.history_["train_error"].iloc[-1]),
         "parts": [round(100 * float(part.mean()), 2) for part in parts],
     }
