@@ -100,6 +100,15 @@ def test_a_search_trains_its_trials_there(client):
     assert all(len(received) <= 2 for received in diaries(client, "received"))
 
 
+def test_a_search_whose_budget_ends_before_any_answer_still_gives_a_model(client):
+    X, y = make_classes()
+    with joblib.parallel_config(backend="dask"), pytest.warns(UserWarning, match="budget ran out"):
+        search = tune(DropoutClassifier((8,), max_iter=1), X, y, budget=1e-6)
+    assert np.isfinite(search.best_estimator_.predict_proba(X)).all()
+    while any(client.processing().values()) or any(each.name == "thinned" for each in threading.enumerate()):
+        time.sleep(0.01)  # the tasks that it left behind must not count for the next test
+
+
 def test_an_error_of_training_keeps_its_kind_and_is_not_tried_again(client):
     with pytest.raises(DivergenceError, match="Lower learning_rate_init"):
         fitted_on_cluster(DropoutRegressor(**PLAIN | {"learning_rate_init": 1e6}, solver="sgd"), *make_classes())

@@ -61,8 +61,8 @@ def pretraining(lab: Lab) -> Outcome:
     start = Trial("autoencoder", denoising, split, is_autoencoder=True)
     thinned = sgd(sizes, 0.05) | DROPOUT | epochs(lab, 50)
     rows = [
-        Row("pretrained, plain fine-tuning", 1.18, sgd(sizes, 0.03) | epochs(lab, 20), pretraining=start),
-        Row("pretrained, dropout fine-tuning", 0.92, thinned, pretraining=start),
+        Row("pretrained, plain fine-tuning", 1.18, sgd(sizes, 0.03) | epochs(lab, 20), 3, start),
+        Row("pretrained, dropout fine-tuning", 0.92, thinned, 3, start),
         Row("random start, dropout", None, thinned),
     ]
     note = f"{named(sizes)} ReLUs from a denoising autoencoder ({denoising['max_iter']} epochs a stage)."

@@ -110,9 +110,11 @@ def data_size(lab: Lab) -> Outcome:
         epoch_steps = math.ceil(size / 128)
         count = lab.by_scale(8, max(3000 // epoch_steps, 40), 10**6 // epoch_steps)
         net = sgd(hidden, 0.05) | MAX_NORM | {"max_iter": count, "warmup": 0.1}
-        rows.append({"images": size, "epochs": count})
+        longer = lab.by_scale(count, max(count, 120), count)  # dropout takes more epochs to fit its images
+        rows.append({"images": size, "epochs": count, "epochs with dropout": longer})
         some = split.training_on(slice(size))
-        trials += [Trial(f"{size} images, {name}", net | rates, some) for name, rates in _VARIANTS.items()]
+        trials.append(Trial(f"{size} images, no dropout", net, some))
+        trials.append(Trial(f"{size} images, dropout", net | DROPOUT | {"max_iter": longer}, some))
     for (row, name), found in zip(product(rows, _VARIANTS), lab.measure(trials), strict=True):
         row[name] = found["error"]
     figure, (axes,) = plots.panels(size=(6, 3.8))

@@ -218,6 +218,8 @@ class _Search:
             try:
                 train(runs, self._cores, [self._watch_clock])
             except _OutOfTime:
+                if not any(run.progress for run in runs):  # a cluster has sent nothing back yet
+                    runs[0].advance(n_threads=1)
                 for run in runs:
                     run.finish()
                 return contenders[:count] or [[run for run in runs if run.network is not None]], False

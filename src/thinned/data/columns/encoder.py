@@ -226,5 +226,7 @@ class Encoder:
 def _side_by_side(parts: Sequence[sparse.csr_array], shape: tuple[int, int]) -> sparse.csr_array:
     if len(parts) == 1:
         return parts[0]
-    spans = row_spans(max(parts, key=lambda part: part.nnz))
+    spans = [*row_spans(max(parts, key=lambda part: part.nnz))]
+    if len(spans) == 1:
+        return sparse.hstack(parts, format="csr")
     return stacked((sparse.hstack([part[rows] for part in parts], format="csr") for rows in spans), shape)
