@@ -36,7 +36,7 @@ class Cluster(ABC):
         """Gives a reference to it."""
 
     @abstractmethod
-    def _result(self, task: Callable[..., object], references: list[Any]) -> Any: ...
+    def _result(self, task: Callable[..., object], references: list[Any], worker: str) -> Any: ...
 
     def call[T](self, task: Callable[..., T], shared: Sequence[Hashable], while_waiting: Callable[[], object]) -> T:
         """`task(*shared)`, on the least busy worker. If `while_waiting` raises an error, the task is left to end."""
@@ -66,7 +66,7 @@ class Cluster(ABC):
             worker = min(capacities, key=lambda name: self._n_tasks[name] / capacities[name])
             self._n_tasks[worker] += 1
         try:
-            return self._result(task, [self._reference(value, worker) for value in shared])
+            return self._result(task, [self._reference(value, worker) for value in shared], worker)
         except Exception:
             self._sent.pop(worker, None)  # it may come back under the same name, without its data
             raise
@@ -83,7 +83,7 @@ class Cluster(ABC):
 
 
 class _Dask(Cluster):
-    """Each worker's copy has a key of its own, which draws its tasks there. Dask would drop an idle shared copy."""
+    """Each worker's copy has a key of its own, since Dask would drop a shared one whenever it lay idle."""
 
     def workers(self) -> dict[str, int]:
         self._backend.effective_n_jobs(-1)  # which waits until there is a worker
@@ -92,8 +92,11 @@ class _Dask(Cluster):
     def _send(self, value: object, worker: str) -> Any:
         return self._backend.client.scatter([value], workers=[worker], hash=False)[0]
 
-    def _result(self, task: Callable[..., object], references: list[Any]) -> Any:
-        return self._backend.client.submit(task, *references, **self._backend.submit_kwargs | {"pure": False}).result()
+    def _result(self, task: Callable[..., object], references: list[Any], worker: str) -> Any:
+        options = self._backend.submit_kwargs
+        if not options.keys() & {"workers", "resources"}:  # or Dask might move the task, and copy its data
+            options = options | {"workers": [worker]}
+        return self._backend.client.submit(task, *references, **options | {"pure": False}).result()
 
 
 class _Ray(Cluster):
@@ -111,7 +114,7 @@ class _Ray(Cluster):
 
         return ray.put(value)
 
-    def _result(self, task: Callable[..., object], references: list[Any]) -> Any:
+    def _result(self, task: Callable[..., object], references: list[Any], worker: str) -> Any:
         import ray
 
         return ray.get(ray.remote(_called).options(**self._backend.ray_remote_args or {}).remote(task, *references))
