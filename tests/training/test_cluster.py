@@ -66,7 +66,7 @@ def test_a_blend_has_the_bits_of_one_machine_and_each_worker_gets_the_data_once(
     np.testing.assert_array_equal(fitted_on_cluster(model, X, y).predict_interval(X), expected)
     assert model.history_.equals(history)
     assert all(len(ran) > 10 for ran in diaries(client, "ran"))
-    assert diaries(client, "received") == [["Examples"] * 2] * 2  # the table, encoded with knots and without
+    assert diaries(client, "received") == [["Examples"]] * 2
 
 
 def test_the_runs_that_follow_a_table_with_dates_go_there_too(client):
@@ -97,7 +97,7 @@ def test_a_search_trains_its_trials_there(client):
         search = tune(model, X, y, budget=3)
     assert (search.trials_.state == "complete").sum() > 2 and search.best_score_ <= search.default_score_
     assert sum(map(len, diaries(client, "ran"))) > len(search.trials_)
-    assert all(len(received) <= 2 for received in diaries(client, "received"))
+    assert all(len(received) <= 2 for received in diaries(client, "received"))  # a trial may encode without knots
 
 
 def test_a_search_whose_budget_ends_before_any_answer_still_gives_a_model(client):
