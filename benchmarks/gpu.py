@@ -1,4 +1,4 @@
-"""Whole fits on a GPU, beside a PyTorch loop on the same GPU.
+"""Whole fits on a GPU, beside a PyTorch loop on the same GPU and the sparse engine on the same machine's cores.
 
 The inputs are random, in the shapes of MNIST and CIFAR-10, and the labels a linear function of them.
 """
@@ -44,24 +44,25 @@ def loop(X: np.ndarray, y: np.ndarray, channels: tuple[int, ...], dense: tuple[i
     net.cpu()
 
 
-def ours(X: np.ndarray, y: np.ndarray, channels: tuple[int, ...], dense: tuple[int, ...]) -> None:
+def ours(X: np.ndarray, y: np.ndarray, channels: tuple[int, ...], dense: tuple[int, ...], device: str) -> None:
     net: dict[str, Any] = {"hidden_layer_sizes": dense}
     if channels:
         net = {"network": ConvNet(channels, kernel=5, pooling=3, dense=dense)}
     plain: dict[str, Any] = {"weight_decay": 0.0, "early_stopping": False, "preprocess": None, "batch_size": BATCH}
     DropoutClassifier(
-        **net, **plain, input_dropout=0.2, dropout=0.5, learning_rate_init=RATE, max_iter=EPOCHS, device="cuda"
+        **net, **plain, input_dropout=0.2, dropout=0.5, learning_rate_init=RATE, max_iter=EPOCHS, device=device
     ).fit(X, y)
 
 
 if __name__ == "__main__":
     arguments(__doc__, with_data=False).parse_args()
     print(machine(), torch.cuda.get_device_name(), f"PyTorch {torch.__version__}", sep="; ")
-    print_header("net", "rows", "thinned on the GPU, s", "PyTorch loop on the GPU, s")
+    print_header("net", "rows", "thinned on the GPU, s", "PyTorch loop on the GPU, s", "sparse engine, s")
     random = np.random.default_rng(0)
     for name, (shape, channels, dense) in NETS.items():
         X = np.maximum(random.standard_normal(shape, np.float32), 0)
         y = ((X.reshape(len(X), -1) - 0.4) @ random.standard_normal((X[0].size, 10), np.float32)).argmax(axis=1)
         work = X, y, channels, dense
-        found = race({"gpu": partial(ours, *work), "loop": partial(loop, *work)})
-        print_row([name, f"{len(X):,}", found["gpu"], found["loop"]])
+        contestants = {"gpu": partial(ours, *work, "cuda"), "loop": partial(loop, *work)}
+        found = race(contestants if channels else contestants | {"cpu": partial(ours, *work, "cpu")})
+        print_row([name, f"{len(X):,}", found["gpu"], found["loop"], found.get("cpu", "")])

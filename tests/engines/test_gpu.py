@@ -70,29 +70,6 @@ def test_a_saved_optimiser_goes_on_as_if_unbroken(tmp_path):
     np.testing.assert_array_equal(resumed.predict_proba(X), model.partial_fit(X, y).predict_proba(X))
 
 
-@pytest.mark.parametrize("solver", ["sgd", "adam"])
-@pytest.mark.parametrize(
-    ("net", "make"),
-    [
-        ({"hidden_layer_sizes": (70, 9)}, make_classes),
-        ({"hidden_layer_sizes": (70, 9), "noise": "gaussian"}, make_classes),
-        ({"network": ConvNet((8, 8), dense=(16,), batch_norm=True), "augment": "shift"}, make_images),
-    ],
-)
-def test_recorded_steps_give_the_bits_of_plain_ones(net, make, solver, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
-    X, y = make()
-    settings = {"l2": 0.01, "l1": 1e-4, "weight_decay": 0.1, "max_norm": 1.2, "input_dropout": 0.1, "dropout": 0.3}
-    settings |= {"learning_rate_init": 0.002, "max_iter": 12, "batch_size": 23, "early_stopping": False}
-    model = DropoutClassifier(**net, **settings, solver=solver, device="cuda", random_state=0)
-    replayed, replay = [], torch.cuda.CUDAGraph.replay
-    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replayed.append(replay(graph)))
-    recorded, n_replayed = model.fit(X, y).predict_proba(X), len(replayed)
-    monkeypatch.setattr("thinned.engines.pytorch.replay._PLAIN_STEPS", 10**9)
-    np.testing.assert_array_equal(model.fit(X, y).predict_proba(X), recorded)
-    assert len(replayed) == n_replayed > 50
-
-
 def test_batch_normalisation_and_augmentation_learn():
     X, y = make_images()
     network = ConvNet((8, 8), dense=(), batch_norm=True)

@@ -41,13 +41,6 @@ def has_bfloat16(device: torch.device) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
 
 
-def room_for_data(device: torch.device) -> int:
-    """The bytes that may stay on an accelerator. Larger data goes over batch by batch."""
-    if device.type == "cuda":
-        return torch.cuda.mem_get_info(device)[0] // 3  # of what is free; the rest is for the net
-    return 0 if device == CPU else 2**32
-
-
 def to_tensor(X: Matrix, device: torch.device) -> Tensor:
     """A view is copied: it may have negative strides, or be the caller's data, which a module could write to."""
     array = X.toarray() if isinstance(X, sparse.sparray | sparse.spmatrix) else np.asarray(X)

@@ -1,9 +1,8 @@
 """Training steps in PyTorch. In a process group, each rank takes its share of every batch."""
 
 import copy
-from collections import defaultdict
 from collections.abc import Callable
-from functools import partial, wraps
+from functools import wraps
 
 import numpy as np
 import torch
@@ -16,24 +15,16 @@ from thinned._support.seeds import derive_seed
 from thinned._support.types import Arrays, Doubles, Floats, Matrix, RowNumbers
 from thinned.engines.base import Examples
 from thinned.engines.pytorch.augmentation import augmented
-from thinned.engines.pytorch.devices import (
-    CPU,
-    find_device,
-    has_bfloat16,
-    own_global_state,
-    reseed,
-    room_for_data,
-    to_tensor,
-)
+from thinned.engines.pytorch.devices import CPU, find_device, has_bfloat16, own_global_state, reseed, to_tensor
 from thinned.engines.pytorch.net import ModuleNet, batches, run_module, to_arrays, weight_layers
 from thinned.engines.pytorch.noise import Thinner
 from thinned.engines.pytorch.probes import output_parameters
-from thinned.engines.pytorch.replay import Replay
 from thinned.engines.pytorch.stack import Stack
 from thinned.nets.convnet import ConvNet
-from thinned.nets.losses import Loss
 from thinned.nets.network import Net, Network
 from thinned.settings import Recipe
+
+_MOST_ON_DEVICE = 2**32  # bytes of data; more than that goes over batch by batch
 
 
 def _own_share(n_rows: int) -> slice:
@@ -70,11 +61,6 @@ class TorchEngine:
         self._step = 0
         self._device = find_device(recipe.device)
         self._is_classic = recipe.scaling == "classic"
-        self._is_ours = isinstance(
-            recipe.network, ConvNet | None
-        )  # other nets may branch, or have dropout of their own
-        self._can_replay = self._is_ours and self._device.type == "cuda" and distributed.n_ranks() == 1
-        self._replays: dict[tuple[Examples, int], Replay] = defaultdict(Replay)  # by the size of the batch
         self._resident: dict[Examples, list[Tensor | Matrix]] = {}
         self._frozen = start.frozen if isinstance(start, ModuleNet) else ()
         self._set_up(recipe, data, start)
@@ -93,12 +79,6 @@ class TorchEngine:
             self._module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._apply_test_gains(self._module, power=-1)
         self._optimizer = self._make_optimizer(output_layers)
-        if self._can_replay:  # a recorded step reads its learning rates from a tensor
-            peaks = [group["peak_lr"] for group in self._optimizer.param_groups]
-            self._peak_rates = torch.tensor(peaks, dtype=torch.float32, device=self._device)
-            self._rates = self._peak_rates.clone()
-            for group, rate in zip(self._optimizer.param_groups, self._rates, strict=True):
-                group["lr"] = rate
         self._trained: nn.Module = self._module
         if distributed.n_ranks() > 1:
             self._trained = nn.parallel.DistributedDataParallel(self._module)
@@ -119,11 +99,18 @@ class TorchEngine:
             X, targets, weights = self._batch(data, torch.cat([batch[share], order[len(rows) + n_own :]]))
             if recipe.augment:
                 X = augmented(X, recipe.augment, derive_seed(self._seed, "augment", self._step), share.start)
-            if not (self._is_ours and self._device == CPU):  # only there is all the noise a hash
+            if not isinstance(recipe.network, ConvNet | None):  # it may have dropout of its own
                 reseed(self._device, derive_seed(self._seed, f"rank {distributed.rank()}", self._step))
-            self._set_rates(factor)
-            step, inputs = partial(self._take_step, data.loss, len(batch)), (X, targets, weights)
-            total += self._replays[data, len(batch)].run(step, inputs) if self._can_replay else step(*inputs)
+            thin = Thinner(recipe, self._seed, self._step, share.start, self._is_classic)
+            with self._precision():
+                outputs = run_module(self._trained, X, thin)
+            loss = (data.loss.torch_row_losses(outputs.float(), targets) * weights)[:n_own].sum()
+            self._optimizer.zero_grad()
+            (loss * (distributed.n_ranks() / len(batch))).backward()  # the ranks' gradients are averaged
+            for group in self._optimizer.param_groups:
+                group["lr"] = group["peak_lr"] * factor
+            self._optimizer.step()
+            total += loss.detach()
             self._step += 1
         for buffer in self._module.buffers() if distributed.n_ranks() > 1 else ():
             torch.distributed.broadcast(buffer, 0)
@@ -167,7 +154,6 @@ class TorchEngine:
     @_isolated
     def restore(self, state: Arrays) -> None:
         self._seed, self._step = int(state["seed"]), int(state["step"])
-        self._replays.clear()  # they would go on with the old moments
         self._module.load_state_dict({name: torch.tensor(array) for name, array in under("module", state).items()})
         parameters = [parameter for group in self._optimizer.param_groups for parameter in group["params"]]
         for index, parameter in enumerate(parameters):
@@ -175,25 +161,6 @@ class TorchEngine:
                 # A fused optimiser needs a float32 step, and the moments laid out in memory like their parameter.
                 like = parameter.new_empty((), dtype=torch.float32) if name == "step" else torch.empty_like(parameter)
                 self._optimizer.state[parameter][name] = like.copy_(torch.tensor(array))
-
-    def _set_rates(self, factor: float) -> None:
-        if self._can_replay:
-            torch.mul(self._peak_rates, factor, out=self._rates)
-        else:
-            for group in self._optimizer.param_groups:
-                group["lr"] = group["peak_lr"] * factor
-
-    def _take_step(self, loss: Loss, batch_size: int, X: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-        """On this rank's share of a batch. Gives the sum of its losses."""
-        share = _own_share(batch_size)
-        thin = Thinner(self._recipe, self._seed, self._step, share.start, self._is_classic)
-        with self._precision():
-            outputs = run_module(self._trained, X, thin)
-        total = (loss.torch_row_losses(outputs.float(), targets) * weights)[: share.stop - share.start].sum()
-        self._optimizer.zero_grad()
-        (total * (distributed.n_ranks() / batch_size)).backward()  # the ranks' gradients are averaged
-        self._optimizer.step()
-        return total.detach()
 
     def _precision(self) -> torch.autocast:
         # Cast weights would stay cached until the outermost autocast ends, and so miss the steps in between.
@@ -209,7 +176,7 @@ class TorchEngine:
         ]
 
     def _moved_if_it_fits(self, part: Matrix) -> Tensor | Matrix:
-        fits = isinstance(part, np.ndarray) and part.nbytes < room_for_data(self._device)
+        fits = self._device.type != "cpu" and isinstance(part, np.ndarray) and part.nbytes < _MOST_ON_DEVICE
         return to_tensor(part, self._device) if fits else part
 
     @torch.no_grad()
@@ -228,15 +195,14 @@ class TorchEngine:
             if group["params"]
         ]
         fused = self._device.type in ("cpu", "cuda")
+        is_ours = isinstance(recipe.network, ConvNet | None)
         optimizer: torch.optim.Optimizer
         if recipe.solver == "adam":
-            optimizer = torch.optim.AdamW(
-                groups, betas=(recipe.momentum, recipe.beta_2), fused=fused, capturable=self._can_replay
-            )
+            optimizer = torch.optim.AdamW(groups, betas=(recipe.momentum, recipe.beta_2), fused=fused)
         else:  # SGD's own weight_decay is an L2 penalty, so ours goes under another name
             renamed = [group | {"decoupled": group["weight_decay"], "weight_decay": 0} for group in groups]
             # The fused step fails on a parameter whose first gradient comes later than the others'.
-            optimizer = torch.optim.SGD(renamed, momentum=recipe.momentum, fused=fused and self._is_ours)
+            optimizer = torch.optim.SGD(renamed, momentum=recipe.momentum, fused=fused and is_ours)
         if recipe.l2 or recipe.l1 or recipe.max_norm:
             tt.regularize(module, optimizer, recipe.l2, recipe.l1, recipe.max_norm, max_norm_exclude=output_layers)
         if recipe.solver == "sgd" and recipe.weight_decay:

@@ -1,7 +1,4 @@
-"""One step's dropout in the torch engine.
-
-On the CPU the masks are the sparse engine's. Elsewhere they come from the global generator, which the caller seeds.
-"""
+"""One step's dropout in the torch engine. On the CPU the masks are the sparse engine's."""
 
 import math
 from dataclasses import dataclass
@@ -10,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from thinned._support.seeds import derive_seed
 from thinned.kernels.masks import drop_threshold, noise_gain, training_noise
 from thinned.settings import Recipe
 from thinned.torch.kernels.units import Mask
@@ -30,14 +28,13 @@ class Thinner:
             return x
         gaussian, first = self.recipe.noise == "gaussian", self.first_example
         shape = (1 if first is None else len(x), math.prod(x.shape[1:]))
-        is_scaled = x.is_floating_point() and not self.is_classic  # an id becomes 0, or stays as it is
         if x.is_cpu:
             factors = torch.from_numpy(training_noise(self.seed, self.step, layer, shape, rate, gaussian, first or 0))
-        elif is_scaled and not gaussian and first is not None:
-            return torch.nn.functional.dropout(x, rate)  # one kernel
         else:
-            draws = (torch.randn if gaussian else torch.rand)(shape, device=x.device)
+            generator = torch.Generator(x.device).manual_seed(derive_seed(self.seed, f"{layer} {first}", self.step))
+            draws = (torch.randn if gaussian else torch.rand)(shape, device=x.device, generator=generator)
             factors = 1 + noise_gain(rate, True) * draws if gaussian else (draws >= rate) * noise_gain(rate, False)
+        is_scaled = x.is_floating_point() and not self.is_classic  # an id becomes 0, or stays as it is
         factors = (factors if is_scaled else factors != 0).to(x.dtype)
         if x.ndim == 4:
             return x * factors.view(-1, *x.shape[2:], x.shape[1]).permute(0, 3, 1, 2)  # channels last, like x
