@@ -118,14 +118,30 @@ def large_file(folder: Path, scratch: Path) -> Findings:
     """A process's own memory leaves out the pages of its temporary files, which the system may take back."""
     for n_rows in (10**6, 10**7):
         _write_table(path := scratch / f"{n_rows}.csv", n_rows)
-        command = [sys.executable, "-m", "thinned", "fit", path, "--target", "y", "-q", "-o", scratch / "model"]
+        command = [
+            sys.executable,
+            "-m",
+            "thinned",
+            "fit",
+            path,
+            "--target",
+            "y",
+            "--epochs",
+            "1",
+            "-q",
+            "-o",
+            scratch / "m",
+        ]
         began, peak, child = time.perf_counter(), 0, subprocess.Popen(command, stdout=subprocess.DEVNULL)
         while child.poll() is None:
             used = psutil.Process(child.pid).memory_info()
             peak = max(peak, used.rss - used.shared)
             time.sleep(0.02)
         result = f"{time.perf_counter() - began:.0f} s, in {peak / 1e9:.2f} GB of its own memory"
-        yield f"`thinned fit` on a CSV file of {n_rows:,} rows by 40 columns", "failed" if child.returncode else result
+        yield (
+            f"`thinned fit --epochs 1` on a CSV file of {n_rows:,} rows by 40 columns",
+            "failed" if child.returncode else result,
+        )
 
 
 def steadiness(folder: Path, scratch: Path) -> Findings:

@@ -30,7 +30,11 @@ def lab(folder):
 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
-def test_each_experiment_runs_from_its_distributed_layout_and_only_once(tmp_path, name):
+def test_each_experiment_runs_from_its_distributed_layout_and_only_once(tmp_path, name, monkeypatch):
+    if name == "cifar100":  # cifar10 tries the whitening, which takes seconds
+        monkeypatch.setattr(
+            pictures, "eigh", lambda matrix, driver: (matrix.diagonal(), np.eye(len(matrix), dtype="f"))
+        )
     WRITERS.get(name, formats.write_mnist)(tmp_path / "data" / "inside")
     assert build_parser().parse_args(["paper", name, "-o", "out"]).experiment == name
     said = []
